@@ -1,0 +1,1 @@
+"""Bundled job-queue profiles, installed as ``difsim.cluster``."""

@@ -1,0 +1,52 @@
+"""Arrays whose leading axis runs over the datasets of a batch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Batched:
+    """A record of arrays, or of such records, that is indexed by dataset as a whole."""
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def __getitem__(self, rows: Ints | Mask) -> Self:
+        return type(self)(*(field[rows] for field in vars(self).values()))
+
+    def __setitem__(self, rows: Ints | Mask, other: Self) -> None:
+        for field, values in zip(vars(self).values(), vars(other).values(), strict=True):
+            field[rows] = values
+
+    @classmethod
+    def concatenate(cls, parts: list[Self]) -> Self:
+        """Join batches end to end."""
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(
+            *(
+                fields[0].concatenate(list(fields))
+                if isinstance(fields[0], Batched)
+                else np.concatenate(fields)
+                for fields in columns
+            )
+        )
+
+
+Record = TypeVar("Record", bound=Batched)
+
+
+def by_group(keys: Ints, compute: Callable[[Ints], Record]) -> Record:
+    """Call ``compute`` on the positions that share each key, and return the rows in order."""
+    groups = [np.flatnonzero(keys == key) for key in np.unique(keys)]
+    parts = [compute(group) for group in groups]
+    if len(parts) == 1:
+        return parts[0]
+    return parts[0].concatenate(parts)[np.argsort(np.concatenate(groups))]

@@ -1,0 +1,90 @@
+"""A study's parts as plain values: what to simulate, and how to analyse it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Model = Literal["rasch", "2pl", "3pl"]
+Balance = Literal["one-sided", "balanced", "none"]
+Test = Literal["wald", "wald-uncorrelated"]
+Effect = Literal["total", "uniform", "non-uniform"]
+Information = Literal["observed", "cross-product"]
+Adjustment = Literal["none", "bonferroni", "holm", "bh"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Condition:
+    """The population and the test that datasets are drawn from.
+
+    A field at its default is left out of the random streams' key. So a new field changes no
+    existing dataset, and a default must never change.
+    """
+
+    model: Model = "rasch"
+    n_reference: int
+    n_focal: int
+    n_items: int
+    impact: float = 0.0
+    focal_sd: float = 1.0
+    dif_items: tuple[int, ...] = ()  # numbered from 1
+    dif_size: float = 0.0
+    dif_slope: float = 0.0
+    balance: Balance = "none"
+    scaling: float = 1.0
+    missing: float = 0.0
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """A method of ``numpy.random.Generator`` and its two parameters."""
+
+    family: str
+    first: float
+    second: float
+
+
+ItemParameter = float | tuple[float, ...] | Distribution
+
+
+@dataclass(frozen=True, kw_only=True)
+class ItemSource:
+    """Where the reference group's item parameters come from.
+
+    Tuples are the columns of one table. A test takes its first rows, or with ``sample`` a fresh
+    draw of rows in each replication.
+    """
+
+    a: ItemParameter = Distribution("lognormal", 0.0, 0.25)
+    b: ItemParameter = Distribution("normal", 0.0, 1.0)
+    c: ItemParameter = 0.2
+    sample: bool = False
+
+    @property
+    def n_rows(self) -> int | None:
+        """The table's length, if there is a table."""
+        return next((len(p) for p in (self.a, self.b, self.c) if isinstance(p, tuple)), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis:
+    """How items are fitted, tested and flagged."""
+
+    model: Model | None = None  # None follows the data
+    guessing: float | Literal["estimate"] = "estimate"
+    guessing_prior: tuple[float, float] = (5.0, 17.0)  # a beta distribution
+    estimator: Literal["mml"] = "mml"
+    information: Information = "observed"
+    anchoring: Literal["equal"] = "equal"
+    test: Test = "wald"
+    effect: Effect = "total"
+    alpha: float = 0.05
+    screening_alpha: float | None = None  # None follows alpha
+    adjust: Adjustment = "none"
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """An anchor method, in the literature's notation, with its analysis and its label."""
+
+    label: str
+    method: str
+    analysis: Analysis = Analysis()

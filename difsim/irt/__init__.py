@@ -1,0 +1,1 @@
+"""Item response models, fitted to two groups at once."""

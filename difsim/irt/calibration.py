@@ -1,0 +1,54 @@
+"""What an IRT model offers to the item tests."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from difsim.batch import Batched, Floats, Ints, Mask
+
+
+@dataclass(frozen=True)
+class Contrasts(Batched):
+    """Focal minus reference item parameters, on a common scale.
+
+    An item has p parameters: its difficulty under Rasch, otherwise its slope and then its
+    intercept. An item that a fit does not contrast, or could not estimate, is NaN.
+    """
+
+    difference: Floats  # (datasets, ..., items, p)
+    covariance: Floats  # (datasets, ..., items, p, p), of the difference
+    uncorrelated: Floats  # the same, without the covariance between the groups
+    estimate: Floats  # (datasets, ..., items), the difference in difficulty
+    se: Floats  # its standard error
+    status: Ints  # (datasets,)
+
+
+class Calibration(Protocol):
+    """A model fitted to a batch of datasets.
+
+    ``rows`` picks datasets from the batch, and ``anchor`` is a (rows, items) mask that holds at
+    least one item, all testable. A result depends on its dataset and anchor alone, to the last
+    bit: never on the rest of the batch, nor on what was asked before.
+    """
+
+    @property
+    def testable(self) -> Mask:
+        """The (datasets, items) that the model can estimate in both groups."""
+
+    def anchored(self, rows: Ints, anchor: Mask) -> Contrasts:
+        """Contrast the other items, with the anchor equal across groups."""
+
+    def anchors_in_turn(self, rows: Ints, anchor: Mask) -> Contrasts:
+        """Contrast each anchor item, with the rest of the anchor (one item or more) equal."""
+
+    def linked(self, rows: Ints, anchor: Mask) -> Contrasts:
+        """Contrast every item, with the focal mean and variance fixed at the anchored fit's."""
+
+    def single_anchors(self, rows: Ints) -> Contrasts:
+        """At [dataset, l, j], contrast item j with item l as the only anchor."""
+
+    def forward_bounds(self, rows: Ints, order: Ints) -> Contrasts | None:
+        """At [dataset, m, j], overstate item j's contrast with ``order[:, :m + 1]`` as the anchor.
+
+        Every Wald statistic from these is at least the anchored fit's, or is NaN. A model with no
+        cheap bound returns None.
+        """

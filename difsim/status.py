@@ -1,0 +1,15 @@
+"""How a cell ended."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    """The codes of the ``status`` variable. Stores hold the numbers, so only append."""
+
+    NOT_RUN = 0
+    OK = 1
+    NOT_CONVERGED = 2
+    SINGULAR = 3  # the information matrix is not positive definite
+    RUNAWAY = 4  # a parameter has no finite estimate
+    NO_ANCHOR = 5  # too few items were left to form the anchor, or to test against it
+    ERROR = 6  # the method raised an exception

@@ -1,0 +1,39 @@
+"""Random streams that depend on what is drawn, never on when or where."""
+
+import hashlib
+from dataclasses import fields
+
+import numpy as np
+
+from difsim.batch import Floats
+from difsim.design import Condition
+from difsim.responses import Responses
+
+
+def dataset_streams(
+    seed: int, condition: Condition, replications: range
+) -> list[np.random.Generator]:
+    """One stream for each replication's dataset."""
+    values = sorted(
+        (field.name, value)
+        for field in fields(condition)
+        if (value := getattr(condition, field.name)) != field.default
+    )
+    key = f"dataset {seed} {values}"
+    return [_stream(f"{key} {replication}".encode()) for replication in replications]
+
+
+def lots(responses: Responses) -> Floats:
+    """One uniform number for each (dataset, item), to break ties.
+
+    The stream is keyed by the item totals, so a dataset gets the same lots wherever it came from
+    and however its people are ordered.
+    """
+    totals = np.hstack([group.sum(axis=1, dtype=np.int32) for group in responses.groups])
+    keys = [b"lots" + row.tobytes() for row in totals.astype("<i4")]
+    return np.array([_stream(key).random(responses.n_items) for key in keys])
+
+
+def _stream(key: bytes) -> np.random.Generator:
+    entropy = np.frombuffer(hashlib.blake2b(key, digest_size=16).digest(), "<u4")
+    return np.random.Generator(np.random.PCG64(entropy))
