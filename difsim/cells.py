@@ -39,3 +39,7 @@ class Results:
 def compute(block: Block) -> Results:
     """Simulate the block's datasets and run its procedures on them."""
     raise NotImplementedError
+
+
+def check_feasible(procedure: Procedure, condition: Condition) -> None:
+    """Raise a StudyError if the procedure cannot run on the condition's datasets."""

@@ -1,0 +1,2 @@
+def parse(name: str) -> str:
+    return name

@@ -1,0 +1,11 @@
+"""Sizes past which a study is refused. All are well above what studies need."""
+
+ITEMS = 500
+PEOPLE_PER_GROUP = 1_000_000
+RESPONSES_PER_GROUP = 50_000_000  # people times items
+REPLICATIONS = 1_000_000
+CONDITIONS = 10_000
+METHODS = 200
+CELLS = 1_000_000_000
+FILE_BYTES = 2_000_000
+LABEL_CHARACTERS = 200

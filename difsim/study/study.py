@@ -1,0 +1,142 @@
+"""A whole study, checked before anything runs."""
+
+import json
+import tomllib
+from collections import Counter
+from collections.abc import Mapping
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import ConfigDict, Field, ValidationError, model_validator
+
+from difsim.cells import check_feasible
+from difsim.design import Condition, ItemSource, Procedure
+from difsim.errors import StudyError, suggest
+from difsim.study import limits
+from difsim.study.analysis import AnalysisKeys, MethodEntry
+from difsim.study.bundled import bundled_studies
+from difsim.study.factors import Data, Levels
+from difsim.study.files import read_text
+from difsim.study.items import Items
+from difsim.study.published import Published
+from difsim.study.section import Count, Section, explain
+
+
+class Study(Section):
+    """Conditions to simulate and methods to compare. Make one with `load` or `from_dict`."""
+
+    model_config = ConfigDict(title="at the top of the file, above the first [section]")
+
+    title: Annotated[str, Field(max_length=limits.LABEL_CHARACTERS)] = ""
+    seed: Annotated[Count, Field(ge=0, lt=2**63)] = 1
+    replications: Annotated[Count, Field(ge=1, le=limits.REPLICATIONS)]
+    methods: Annotated[tuple[MethodEntry, ...], Field(max_length=limits.METHODS)]
+    data: Data
+    items: Items = Items()
+    analysis: AnalysisKeys = AnalysisKeys()
+    published: Published | None = None
+
+    @classmethod
+    def load(cls, study: str | PathLike[str]) -> Self:
+        """Read a TOML file, or the bundled study of that name."""
+        bundled, path = bundled_studies(), Path(study)
+        if not path.is_file() and str(study).casefold() in bundled:
+            path = bundled[str(study).casefold()]
+        elif not path.exists():
+            raise StudyError(
+                f"There is no file or bundled study named {str(study)!r}. "
+                + suggest(str(study), [*bundled, *map(str, path.parent.glob("*.toml"))])
+            )
+        try:
+            return cls.from_dict(tomllib.loads(read_text(path)), path.parent)
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise StudyError(f"{path} is not valid TOML: {error}") from None
+        except ValueError as error:
+            raise StudyError(f"{path}: {error}") from None
+
+    @classmethod
+    def from_dict(cls, keys: Mapping[str, Any], folder: str | PathLike[str] = ".") -> Self:
+        """Make a study from the keys of a study file. Its files are looked for in ``folder``."""
+        try:
+            return cls.model_validate(keys, context={"folder": Path(folder)})
+        except ValidationError as error:
+            raise StudyError(explain(error)) from None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The study as JSON values, with its files' contents in place of their names."""
+        keys = {
+            "title": self.title,
+            "seed": self.seed,
+            "replications": self.replications,
+            "methods": [method.written() for method in self.methods],
+            "data": self.data.written(),
+            "items": self.items.written(),
+            "analysis": self.analysis.written(),
+            "published": self.published and self.published.model_dump(exclude={"file"}),
+        }
+        return json.loads(json.dumps(keys))
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other keys. A dictionary updates its section; None there removes a key.
+
+        >>> study = Study.load("craig2017").replace(seed=7, data={"n_per_group": 250})
+        >>> len(study.conditions)
+        7
+        """
+        keys = self.to_dict()
+        for key, change in changes.items():
+            if isinstance(change, Mapping):
+                section = {**(keys.get(key) or {}), **change}
+                change = {name: value for name, value in section.items() if value is not None}
+            keys[key] = change
+        return self.from_dict(keys)
+
+    @cached_property
+    def conditions(self) -> dict[Condition, Levels]:
+        """Each condition, in order, with its levels under the keys of ``[data]``."""
+        return self.data.grid()
+
+    @property
+    def factors(self) -> tuple[str, ...]:
+        """The keys of ``[data]`` that are crossed."""
+        return tuple(key for key, value in self.data.written().items() if isinstance(value, tuple))
+
+    @cached_property
+    def procedures(self) -> tuple[Procedure, ...]:
+        return tuple(method.procedure(self.analysis) for method in self.methods)
+
+    @property
+    def item_source(self) -> ItemSource:
+        return self.items.source()
+
+    @model_validator(mode="after")
+    def _check_whole(self) -> Self:
+        if not self.methods:
+            raise ValueError("methods: name at least one; `difsim methods` lists them")
+        [(label, uses)] = Counter(p.label for p in self.procedures).most_common(1)
+        if uses > 1:
+            raise ValueError(f"methods: {label!r} is listed twice; give each its own label")
+        cells = len(self.conditions) * self.replications * len(self.methods)
+        if cells > limits.CELLS:
+            raise ValueError(f"replications: {cells:,} cells; the limit is {limits.CELLS:,}")
+        for condition in self.conditions:
+            self._check_items(condition)
+            for procedure in self.procedures:
+                check_feasible(procedure, condition)
+        return self
+
+    def _check_items(self, condition: Condition) -> None:
+        n_rows = self.item_source.n_rows
+        if n_rows is None:
+            return
+        if n_rows < condition.n_items:
+            raise ValueError(f"data.n_items: {condition.n_items} items, but [items] has {n_rows}")
+        # Beside a table, a default distribution would hide a misnamed column.
+        for name in {"rasch": "b", "2pl": "ab", "3pl": "abc"}[condition.model]:
+            if getattr(self.items, name) is None:
+                raise ValueError(
+                    f"items.{name}: the {condition.model} model needs it; "
+                    "give a column, a number or a distribution"
+                )
