@@ -1,1 +1,5 @@
-"""Running a study on Dask."""
+"""Computing a study's cells on Dask, into a store."""
+
+from difsim.execute.driver import run
+
+__all__ = ["run"]

@@ -1,0 +1,112 @@
+"""The cells left to compute, handed out in tasks whose size follows their measured cost."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from difsim.design import Condition
+from difsim.status import Status
+from difsim.store.manifest import Manifest
+from difsim.store.pages import Piece
+from difsim.store.variables import STATUS
+
+TASK_SECONDS = 2.0
+TASKS_PER_SECOND = 20  # with many workers, tasks grow so that the driver sees no more than this
+SHORTEST_SECONDS = 0.25
+PILOT_DATASETS = 4
+# The engine is slow on small batches, so costly datasets still go several at a time.
+BATCH_DATASETS, BATCH_SECONDS = 32, 20.0
+
+
+def missing(
+    path: Path | None, manifest: Manifest, wanted: Mapping[Condition, range], labels: Sequence[str]
+) -> Iterator[Piece]:
+    """The wanted cells that are not in the store, or whose method raised an exception."""
+    layout = manifest.layout
+    methods = np.array(sorted(map(manifest.labels.index, labels)))
+    for position, condition in enumerate(manifest.planned):
+        for page in layout.pages(position, asked := wanted.get(condition, range(0))):
+            held = layout.replications(page)
+            rows = range(max(held.start, asked.start), min(held.stop, asked.stop))
+            status = layout.read(path, page, STATUS) if path else layout.blank(STATUS)
+            status = status[rows.start - held.start : rows.stop - held.start, methods]
+            to_do = (status == Status.NOT_RUN) | (status == Status.ERROR)
+            changes = np.flatnonzero((to_do[1:] != to_do[:-1]).any(axis=1)) + 1
+            for start, stop in pairwise([0, *changes.tolist(), len(rows)]):
+                if to_do[start:stop].any():
+                    yield Piece(page, rows[start:stop], tuple(methods[to_do[start]].tolist()))
+
+
+class Backlog:
+    """Pieces that wait for a worker."""
+
+    def __init__(
+        self, pieces: Sequence[Piece], conditions: Sequence[Condition], cells_per_task: int | None
+    ) -> None:
+        self._pieces = deque(pieces)
+        self._conditions = conditions
+        self._cells_per_task = cells_per_task
+        self.n_cells = sum(piece.n_cells for piece in pieces)
+        # By model and methods: the condition that was last timed, and its seconds a dataset.
+        self._timed: dict[tuple[str, tuple[int, ...]], tuple[Condition, float]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._pieces)
+
+    def record(self, piece: Piece, seconds: float) -> None:
+        """Learn from the time that a piece took."""
+        condition = self._conditions[piece.page.condition]
+        cost = max(seconds / len(piece.replications), 1e-6)
+        self._timed[condition.model, piece.methods] = condition, cost
+
+    def take(self, n_workers: int, *, several: bool) -> list[Piece]:
+        """The next task's pieces. With ``several``, quick pieces are bundled."""
+        piece = self._pieces[0]
+        if limit := self._cells_per_task:
+            return [self._take_cells(limit)]
+        if (cost := self._cost(piece)) is None:
+            return [self._take_datasets(PILOT_DATASETS)]
+        seconds = max(
+            TASK_SECONDS, n_workers / TASKS_PER_SECOND, min(BATCH_DATASETS * cost, BATCH_SECONDS)
+        )
+        # Near the end tasks shrink, so that the workers finish together.
+        share = self.n_cells / len(piece.methods) * cost / (2 * n_workers)
+        seconds = min(seconds, max(share, SHORTEST_SECONDS))
+        parts = max(1, round(len(piece.replications) * cost / seconds))
+        taken = [self._take_datasets(math.ceil(len(piece.replications) / parts))]
+        seconds -= len(taken[0].replications) * cost
+        while several and self._pieces and (cost := self._cost(self._pieces[0])):
+            n_datasets = len(self._pieces[0].replications)
+            if (seconds := seconds - n_datasets * cost) < 0:
+                break
+            taken.append(self._take_datasets(n_datasets))
+        return taken
+
+    def _cost(self, piece: Piece) -> float | None:
+        """Seconds a dataset, erring high for a condition that has not been timed."""
+        new = self._conditions[piece.page.condition]
+        if (new.model, piece.methods) not in self._timed:
+            return None
+        old, cost = self._timed[new.model, piece.methods]
+        people = (new.n_reference + new.n_focal) / (old.n_reference + old.n_focal)
+        return cost * max(1, people) * max(1, new.n_items / old.n_items) ** 2
+
+    def _take_datasets(self, count: int) -> Piece:
+        piece = self._pieces.popleft()
+        if rest := piece.replications[count:]:
+            self._pieces.appendleft(replace(piece, replications=rest))
+        piece = replace(piece, replications=piece.replications[:count])
+        self.n_cells -= piece.n_cells
+        return piece
+
+    def _take_cells(self, count: int) -> Piece:
+        piece = self._take_datasets(max(1, count // len(self._pieces[0].methods)))
+        if rest := piece.methods[count:]:
+            self._pieces.appendleft(replace(piece, methods=rest))
+            self.n_cells += len(rest)
+        return replace(piece, methods=piece.methods[:count])

@@ -1,0 +1,132 @@
+"""The driver's loop: keep the workers fed, and store what they return."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from dataclasses import replace
+
+import cloudpickle
+from distributed import KilledWorker
+
+from difsim.errors import DifsimError
+from difsim.execute.backlog import Backlog
+from difsim.execute.display import Display
+from difsim.execute.pools import Pool
+from difsim.execute.task import Parcel, Task, software
+from difsim.store.pages import Piece
+from difsim.store.writer import Writer
+
+TICK_SECONDS = 0.5
+FLUSH_SECONDS = 1.0
+
+
+class Dispatcher:
+    """Computes backlogs on a pool of workers."""
+
+    def __init__(self, pool: Pool, writer: Writer, display: Display) -> None:
+        self.pool, self.writer, self.display = pool, writer, display
+        self.n_done = 0
+        self.n_lost = 0  # cells whose task killed every worker that tried it
+        self.errors: dict[str, str] = {}
+        self._executor = pool.client.get_executor(pure=False)
+        self._perform = _performer(software())
+        self._running: dict[Future[list[Parcel] | str], list[Piece]] = {}
+        self._seconds = 0.0  # that the workers spent on the cells done
+        self._shared_disk = False
+
+    def complete(self, backlog: Backlog) -> None:
+        """Compute and store the whole backlog. Whatever stops this, finished cells are stored."""
+        total = self.n_done + self.n_lost + backlog.n_cells
+        n_workers, next_tick, next_flush = 0, 0.0, 0.0
+        try:
+            while backlog or self._running:
+                if time.monotonic() >= next_tick:
+                    n_workers = self._tick(total)
+                    next_tick = time.monotonic() + TICK_SECONDS
+                # One task at work and one waiting, so that no worker waits for the driver.
+                while backlog and len(self._running) < 2 * max(n_workers, 1):
+                    self._submit(backlog.take(max(n_workers, 1), several=self._shared_disk))
+                for future in wait(self._running, TICK_SECONDS, FIRST_COMPLETED).done:
+                    for parcel in self._collect(future):
+                        self._store(parcel)
+                        backlog.record(parcel.piece, parcel.seconds)
+                if time.monotonic() >= next_flush:
+                    self.writer.flush()
+                    next_flush = time.monotonic() + FLUSH_SECONDS
+        finally:
+            for future in self._running:
+                future.cancel()
+            self.writer.flush()
+
+    def _tick(self, total: int) -> int:
+        try:
+            n_workers = sum(self.pool.client.nthreads().values())
+        except (OSError, AttributeError):  # a closed client has no scheduler
+            raise _scheduler_lost() from None
+        left = total - self.n_done - self.n_lost
+        seconds_left = left * self._seconds / self.n_done if self.n_done else None
+        supply = self.pool.tend(n_workers, seconds_left)
+        self.display.update(self.n_done, total, n_workers, seconds_left, supply)
+        return n_workers
+
+    def _submit(self, pieces: list[Piece]) -> None:
+        manifest = self.writer.manifest
+        blocks = {piece: manifest.block(piece) for piece in pieces}
+        task = cloudpickle.dumps(Task(blocks, manifest.layout, self.writer.spool))
+        self._running[self._executor.submit(self._perform, task)] = pieces
+
+    def _collect(self, future: Future[list[Parcel] | str]) -> list[Parcel]:
+        pieces = self._running.pop(future)
+        try:
+            result = future.result()
+        except (KilledWorker, MemoryError):
+            self.n_lost += sum(piece.n_cells for piece in pieces)
+            return []
+        except (CancelledError, OSError):
+            raise _scheduler_lost() from None
+        if isinstance(result, str):
+            raise DifsimError(
+                f"A worker has {result}, but this run has {software()}. "
+                "Give the workers the same Python environment."
+            )
+        return result
+
+    def _store(self, parcel: Parcel) -> None:
+        if new := {label: e for label, e in parcel.errors.items() if label not in self.errors}:
+            self.errors |= new
+            manifest = self.writer.manifest
+            self.writer.describe(replace(manifest, errors=manifest.errors | new))
+        if parcel.values:
+            self.writer.hold(parcel.piece, parcel.values)
+        elif parcel.staged:
+            self.writer.commit(parcel.staged)
+            self._shared_disk = True
+        else:
+            self.writer.write(parcel.encoded)
+            self._shared_disk = False
+        self.n_done += parcel.piece.n_cells
+        self._seconds += parcel.seconds
+
+
+def _performer(expected: str) -> Callable[[bytes], list[Parcel] | str]:
+    """A function that runs a pickled task, or names the worker's software if that differs.
+
+    Being nested, it is sent by value, so it works where difsim is absent or of another version.
+    """
+
+    def difsim_cells(task: bytes) -> "list[Parcel] | str":
+        import pickle
+
+        try:
+            from difsim.execute.task import software
+        except ImportError as error:
+            return f"no working difsim ({error})"
+        return pickle.loads(task)() if software() == expected else software()
+
+    return difsim_cells
+
+
+def _scheduler_lost() -> DifsimError:
+    return DifsimError(
+        "The scheduler was lost. Finished cells are stored; run the same command again to resume."
+    )

@@ -1,0 +1,93 @@
+"""Where workers come from: this machine, a scheduler's address, or the caller's client."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
+from tempfile import TemporaryDirectory
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster
+
+from difsim.errors import DifsimError
+
+LOOPBACK = "127.0.0.1:0"
+
+# For the clusters that difsim starts.
+SETTINGS = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    # Workers hold no data to spill, and a paused one would never finish.
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+}
+
+
+class Pool:
+    """A client's workers."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+
+    def tend(self, n_workers: int, seconds_left: float | None) -> str:
+        """Keep up the supply of workers, and describe it.
+
+        ``seconds_left`` is the time that one worker would need for the rest, once it is known.
+        """
+        return f"{n_workers} worker{'s' * (n_workers > 1)}" if n_workers else "waiting for workers"
+
+
+@contextmanager
+def local(n_workers: int | None) -> Iterator[Pool]:
+    """Start single-threaded worker processes on loopback, with TLS."""
+    with (
+        dask.config.set(SETTINGS),
+        _main_not_imported(),
+        TemporaryDirectory(prefix="difsim-", ignore_cleanup_errors=True) as scratch,
+        LocalCluster(
+            n_workers=n_workers or CPU_COUNT,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            security=True,
+            memory_limit=None,
+            local_directory=scratch,
+            silence_logs=logging.CRITICAL,
+            dashboard_address=LOOPBACK,
+            scheduler_kwargs={"dashboard": False},
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield Pool(client)
+
+
+@contextmanager
+def joined(address: str) -> Iterator[Pool]:
+    """Connect to a running scheduler. Dask's own configuration supplies any certificates."""
+    try:
+        client = Client(address, set_as_default=False, timeout=10)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise DifsimError(
+            f"Cannot join the scheduler at {address}: {error}. Check the address and, "
+            "for TLS, the certificates under distributed.comm.tls in Dask's configuration."
+        ) from None
+    with client:
+        yield Pool(client)
+
+
+@contextmanager
+def _main_not_imported() -> Iterator[None]:
+    """Keep new processes from running the caller's script again, so that it needs no guard.
+
+    multiprocessing skips a main module with this name. Its functions still travel, by value.
+    """
+    main = sys.modules["__main__"]
+    spec = getattr(main, "__spec__", None)
+    main.__spec__ = ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = spec

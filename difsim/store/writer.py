@@ -1,0 +1,139 @@
+"""The one process that may change a store."""
+
+import glob
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+
+from difsim.errors import DifsimError
+from difsim.store.manifest import Manifest
+from difsim.store.metadata import metadata_files, read_manifest
+from difsim.store.pages import Page, Piece, Values, stage
+from difsim.store.variables import VARIABLES
+
+# Inside an array's folder, because Zarr warns of strange files in a group's.
+_WORK = "status/.writer"
+
+
+class Writer:
+    """Changes a locked store by renaming finished files into it. Get one from `writing`."""
+
+    def __init__(self, path: Path, spool: Path) -> None:
+        self.path = path
+        self.spool = spool  # where this writer, and its workers, prepare files
+        self.manifest = read_manifest(path)
+        self._held: dict[Page, list[tuple[Piece, Values]]] = defaultdict(list)
+
+    def describe(self, manifest: Manifest) -> None:
+        """Replace the manifest, and grow the arrays to match."""
+        files = metadata_files(manifest)
+        with _disk_errors(self.path):
+            for key in files:
+                (self.path / key).parent.mkdir(exist_ok=True)
+        self.write(files)
+        self.manifest = manifest
+
+    def write(self, files: Mapping[str, bytes]) -> None:
+        """Store files, in order. None is stored unless there is room for all."""
+        with _disk_errors(self.path):
+            self.commit(stage(files, self.spool))
+
+    def commit(self, staged: Mapping[str, str]) -> None:
+        """Move files from the spool to their keys, in order."""
+        with _disk_errors(self.path):
+            for key, name in staged.items():
+                os.replace(f"{self.spool}/{name}", f"{self.path}/{key}")  # noqa: PTH105 (speed)
+
+    def hold(self, piece: Piece, values: Values) -> None:
+        """Keep values until `flush`, which rewrites each page once for all its pieces."""
+        self._held[piece.page].append((piece, values))
+
+    def flush(self) -> None:
+        layout = self.manifest.layout
+        for page, pieces in list(self._held.items()):
+            arrays = {v.name: layout.read(self.path, page, v) for v in VARIABLES}
+            for piece, values in pieces:
+                layout.place(piece, values, arrays)
+            methods = {method for piece, _ in pieces for method in piece.methods}
+            self.write(layout.encode(page, arrays, methods))
+            del self._held[page]
+
+
+@contextmanager
+def writing(path: Path, manifest: Manifest) -> Iterator[Writer]:
+    """Lock the store at this path. If there is none, first create it with this manifest."""
+    with _disk_errors(path):
+        if is_vacant(path):
+            _create(path, manifest)
+        read_manifest(path)  # before anything is put into a folder that may not be ours
+        (path / _WORK).mkdir(exist_ok=True)
+        lock = FileLock(path / _WORK / "lock")
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            raise DifsimError(
+                f"Another run is writing to {path}. Wait for it or stop it, "
+                "or give another path and merge the stores later."
+            ) from None
+    # A spool of its own, so that a dead writer's workers cannot reach this one.
+    spool = path / _WORK / f"spool-{uuid4().hex}"
+    try:
+        for litter in [*spool.parent.glob("spool-*"), *_drafts(path)]:
+            shutil.rmtree(litter, ignore_errors=True)
+        with _disk_errors(path):
+            spool.mkdir()
+        yield Writer(path, spool)
+    finally:
+        shutil.rmtree(spool, ignore_errors=True)
+        lock.release()
+
+
+def is_vacant(path: Path) -> bool:
+    """Whether a new store may take this path: nothing is there, or an empty folder."""
+    return not path.exists() or (path.is_dir() and path != Path.cwd() and not any(path.iterdir()))
+
+
+@contextmanager
+def drafting(path: Path, manifest: Manifest) -> Iterator[Writer]:
+    """Build a new store out of sight. It appears at the path whole, or not at all."""
+    draft = path.with_name(f".{path.name}.{uuid4().hex}.draft")
+    try:
+        with _disk_errors(path):
+            for key, content in metadata_files(manifest).items():
+                (draft / key).parent.mkdir(parents=True, exist_ok=True)
+                (draft / key).write_bytes(content)
+            (draft / _WORK).mkdir()
+            yield Writer(draft, draft / _WORK)
+            draft.replace(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _create(path: Path, manifest: Manifest) -> None:
+    try:
+        with drafting(path, manifest):
+            pass
+    except DifsimError:
+        if is_vacant(path):  # or else another run has just created it
+            raise
+
+
+def _drafts(path: Path) -> Iterator[Path]:
+    return path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 32}.draft")
+
+
+@contextmanager
+def _disk_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DifsimError(
+            f"Cannot write to {path}: {error.strerror}. Nothing stored is lost; "
+            "make room or mend the path, and run the same command again."
+        ) from error
