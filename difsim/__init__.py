@@ -1,1 +1,45 @@
 """Monte Carlo studies of differential item functioning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from difsim.errors import DifsimError, StudyError
+
+__all__ = [
+    "DifsimError",
+    "Report",
+    "Study",
+    "StudyError",
+    "__version__",
+    "anova",
+    "compare",
+    "merge",
+    "open",
+    "progress",
+    "replay",
+    "run",
+    "table",
+]
+
+if TYPE_CHECKING:
+    from difsim.execute import run
+    from difsim.present import Report, anova, compare, progress, replay, table
+    from difsim.store import merge, open
+    from difsim.study import Study
+
+    __version__: str
+else:
+    # Names are imported on first use: `difsim --help` and the workers need few of them.
+    _HOMES = {"Study": "study", "run": "execute", "open": "store", "merge": "store"}
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'difsim' has no attribute {name!r}")
+        if name == "__version__":
+            return import_module("importlib.metadata").version("difsim")
+        if name != "Study":
+            import_module("difsim.present")  # which gives datasets their `dif` accessor
+        return getattr(import_module(f"difsim.{_HOMES.get(name, 'present')}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

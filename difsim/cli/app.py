@@ -1,0 +1,65 @@
+"""The commands, and how the program ends."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+import difsim
+from difsim.cli import results, studies
+from difsim.errors import DifsimError
+
+app = App(
+    name="difsim",
+    help="Monte Carlo studies of differential item functioning.",
+    version=lambda: difsim.__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+COMMANDS = (
+    studies.new,
+    studies.methods,
+    results.status,
+    results.table,
+    results.compare,
+    results.anova,
+    results.replay,
+)
+for position, command in enumerate(COMMANDS):
+    app.command(command, sort_key=position)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A mistake ends in one message and a non-zero exit."""
+    try:
+        app(arguments, print_error=False, exit_on_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        _stop(f"{str(error).strip()} See `difsim --help`.", 2)
+    except BrokenPipeError:
+        _discard_output()
+        sys.exit(128 + 13)  # as if by SIGPIPE
+    except DifsimError as error:
+        _stop(str(error), 1)
+    except OSError as error:
+        _discard_output()
+        _stop(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+def _stop(message: str, code: int) -> NoReturn:
+    shown = "".join(c if c.isprintable() or c == "\n" else " " for c in message)
+    print(f"difsim: {shown}", file=sys.stderr)
+    sys.exit(code)
+
+
+def _discard_output() -> None:
+    """Python flushes at exit, and would complain of an output that cannot take the rest."""
+    with suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

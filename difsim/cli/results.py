@@ -1,0 +1,109 @@
+"""Commands that read a store."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+import difsim
+
+Store = Annotated[Path, Parameter(help="A store that `difsim run` wrote, or is writing.")]
+Format = Annotated[
+    Literal["text", "csv", "markdown", "latex", "html", "json"],
+    Parameter(help="CSV and JSON hold tidy numbers at full precision."),
+]
+Names = Annotated[list[str] | None, Parameter(json_list=False)]
+
+
+def status(store: Store, /, *, format: Format = "text", json: bool = False) -> None:
+    """Count the cells that are done, missing and failed.
+
+    Parameters
+    ----------
+    json
+        The same as `--format json`.
+    """
+    print(difsim.progress(difsim.open(store)).render("json" if json else format))
+
+
+def table(
+    store: Store,
+    /,
+    *,
+    outcome: Names = None,
+    baseline: str | None = None,
+    columns: Names = None,
+    format: Format = "text",
+) -> None:
+    """Tabulate outcomes, with their Monte Carlo errors.
+
+    Parameters
+    ----------
+    outcome
+        An outcome, such as tpr or fpr. Repeat it for several.
+    baseline
+        Show each method's paired difference from this one.
+    columns
+        A factor, or `method`, to put across the tables. Repeat it for several.
+    """
+    from difsim.present.tables import shortfall
+
+    ds = difsim.open(store)
+    report = difsim.table(ds, _split(outcome), baseline=baseline, columns=_split(columns))
+    print(report.render(format))
+    # The other formats say this themselves.
+    if format == "csv" and any(report.facts[key] for key in ("missing", "failed", "untestable")):
+        print(shortfall(report.facts), file=sys.stderr)
+
+
+def compare(store: Store, /, *, format: Format = "text") -> None:
+    """Judge the results against the study's published values."""
+    print(difsim.compare(difsim.open(store)).render(format))
+
+
+def anova(store: Store, /, *, outcome: str, format: Format = "text") -> None:
+    """Analyse an outcome's variance, and compare the methods by Tukey's HSD.
+
+    Parameters
+    ----------
+    outcome
+        The outcome, such as tpr or fpr.
+    """
+    print(difsim.anova(difsim.open(store), outcome).render(format))
+
+
+def replay(
+    store: Store,
+    /,
+    *,
+    condition: int,
+    replication: int,
+    method: str,
+    export: Path | None = None,
+    format: Format = "text",
+) -> None:
+    """Recompute one cell, and show each of its stages.
+
+    Parameters
+    ----------
+    condition
+        The condition's number, from 0, as `difsim status` lists it.
+    replication
+        The replication's number, from 0.
+    method
+        The method's label.
+    export
+        A new CSV file for the responses: a group column, and one for each item.
+    """
+    from difsim.cli.studies import write_new
+
+    replayed = difsim.replay(difsim.open(store), condition, replication, method)
+    if export:
+        write_new(export, replayed.responses.to_csv(index=False, lineterminator="\n"))
+        print(f"Wrote the responses to {export}.", file=sys.stderr)
+    print(replayed.render(format))
+
+
+def _split(names: list[str] | None) -> list[str] | None:
+    return names and [part.strip() for name in names for part in name.split(",")]

@@ -1,0 +1,91 @@
+"""Judging results against published values."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from difsim.outcomes.definitions import Outcome, choose
+from difsim.outcomes.reduce import summarise
+from difsim.outcomes.tidy import by_cell
+from difsim.store import factors
+from difsim.study import Published
+
+STANDARD_ERRORS = 3
+
+
+def judge(ds: xr.Dataset, published: Published) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A verdict on each published value, and our range for outcomes known only by theirs."""
+    chosen = choose([*(row["outcome"] for row in published.values), *published.ranges])
+    denominators = {
+        f"{name}_out_of": Outcome("", outcome.out_of)
+        for name, outcome in chosen.items()
+        if outcome.out_of
+    }
+    cells = by_cell(ds, summarise(ds, chosen | denominators))
+    unjudged = choose(published.unjudged) if published.unjudged else {}
+    keys = [str(key) for key in ds.coords if any(key in row for row in published.values)]
+    matches: dict[tuple[float | str, ...], list[dict[str, float]]] = {}
+    for cell in cells.to_dict("records"):
+        matches.setdefault(tuple(_level(cell[key]) for key in keys), []).append(cell)
+
+    rows = []
+    for row in published.values:
+        [(name, outcome)] = choose(row["outcome"]).items()
+        found = matches.get(tuple(_level(row.get(key, "")) for key in keys), [])
+        entry = {"outcome": name, "published": float(row["value"]), "printed": row["value"]}
+        if len(found) != 1:
+            levels = {key: row[key] for key in keys if key in row}
+            rows.append(levels | entry | {"verdict": "ambiguous" if found else "absent"})
+            continue
+        [cell] = found
+        entry |= {"value": cell[name], "mcse": cell[f"{name}_mcse"], "n": cell[f"{name}_n"]}
+        if name in unjudged or outcome.summary != "mean":
+            entry["verdict"] = "unjudged"
+        elif cell[f"{name}_n"] < 2:
+            entry["verdict"] = "pending"
+        else:
+            entry["tolerance"] = allowed = _tolerance(cell, name, row["value"], published)
+            agrees = abs(cell[name] - float(row["value"])) <= allowed
+            entry["verdict"] = "agrees" if agrees else "differs"
+        rows.append(cell | entry)
+    columns = ["method", "outcome", "value", "mcse", "n", "published", "tolerance", "verdict"]
+    verdicts = pd.DataFrame(rows, columns=[*factors(ds), *columns, "printed"])
+    return verdicts, _ranges(cells, published)
+
+
+def _tolerance(cell: Mapping[str, float], name: str, printed: str, published: Published) -> float:
+    """Three standard errors of the difference, plus half the last printed digit.
+
+    If the studies agree, their datasets have one variance, and ours estimates it. That estimate
+    fails where events are rare, so its floor is the least variance that the pooled mean allows: a
+    count whose mean has the fractional part f varies by at least f(1 - f).
+    """
+    ours, theirs = cell[f"{name}_n"], published.replications
+    pooled = (ours * cell[name] + theirs * float(printed)) / (ours + theirs)
+    out_of = max(cell.get(f"{name}_out_of", 1), 1)
+    fraction = pooled * out_of % 1
+    variance = max(ours * cell[f"{name}_mcse"] ** 2, fraction * (1 - fraction) / out_of**2)
+    last_digit = 10.0 ** int(Decimal(printed).as_tuple().exponent)
+    return STANDARD_ERRORS * np.sqrt(variance / ours + variance / theirs) + last_digit / 2
+
+
+def _ranges(cells: pd.DataFrame, published: Published) -> pd.DataFrame:
+    rows = []
+    for written, (low, high) in published.ranges.items():
+        [name] = choose(written)
+        # Papers leave out what is zero by design, such as contamination without DIF.
+        ours = cells[name][cells[name] != 0]
+        rows.append((name, ours.min(), ours.max(), low, high))
+    return pd.DataFrame(rows, columns=["outcome", "min", "max", "published_min", "published_max"])
+
+
+def _level(level: object) -> float | str:
+    """A level in a form that is the same however it was typed: 0, "0.0" and "0,0" are one."""
+    text = str(level).strip().casefold()
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return text

@@ -1,0 +1,96 @@
+"""What each outcome is in one dataset.
+
+A definition's parameters name the variables that it reads. They arrive as arrays with the items
+along the last axis, and it returns NaN where the outcome is undefined.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from inspect import signature
+from typing import Literal
+
+import numpy as np
+
+from difsim.batch import Floats, Mask
+from difsim.errors import DifsimError, suggest
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A number for each dataset, and how the replications are summarised."""
+
+    title: str
+    per_dataset: Callable[..., Floats]
+    summary: Literal["mean", "min", "max"] = "mean"
+    decimals: int = 3
+    out_of: Callable[..., Floats] | None = None  # for a share: the number of items behind it
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(signature(self.per_dataset).parameters)
+
+
+def _count(items: Mask) -> Floats:
+    return np.einsum("...i->...", items, dtype=float)  # quicker than sum along a short axis
+
+
+def _total(event: Floats, among: Mask = np.True_) -> Floats:  # type: ignore[assignment]
+    """The number of items with the event, or NaN if it is known for none."""
+    return np.where(_count(among & ~np.isnan(event)) > 0, _count(among & (event == 1)), np.nan)
+
+
+def _share(event: Floats, among: Mask) -> Floats:
+    """The share of items with the event, among those for which it is known."""
+    with np.errstate(invalid="ignore"):
+        return _count(among & (event == 1)) / _count(among & ~np.isnan(event))
+
+
+def _anchor_length(in_anchor: Floats) -> Floats:
+    return _total(in_anchor)
+
+
+def _untestable(flagged: Floats, in_anchor: Floats) -> Floats:
+    return _total(np.where(np.isnan(in_anchor), np.nan, np.isnan(flagged)))
+
+
+OUTCOMES = {
+    "tpr": Outcome(
+        "True positive rate",
+        lambda flagged, has_dif: _share(flagged, has_dif == 1),
+        out_of=lambda has_dif: _count(has_dif == 1),
+    ),
+    "fpr": Outcome(
+        "False positive rate",
+        lambda flagged, has_dif: _share(flagged, has_dif == 0),
+        out_of=lambda has_dif: _count(has_dif == 0),
+    ),
+    "familywise_fpr": Outcome(
+        "Familywise false positive rate",
+        lambda flagged, has_dif: np.sign(_share(flagged, has_dif == 0)),
+    ),
+    "contamination": Outcome(
+        "Anchor contamination",
+        lambda in_anchor, has_dif: _share(has_dif, in_anchor == 1),
+        out_of=_anchor_length,
+    ),
+    "familywise_contamination": Outcome(
+        "Familywise anchor contamination",
+        lambda in_anchor, has_dif: np.sign(_share(has_dif, in_anchor == 1)),
+    ),
+    "anchor_length": Outcome("Mean anchor length", _anchor_length, decimals=2),
+    "anchor_length_min": Outcome("Minimum anchor length", _anchor_length, "min", decimals=0),
+    "anchor_length_max": Outcome("Maximum anchor length", _anchor_length, "max", decimals=0),
+    "stages": Outcome("Mean number of stages", lambda stages: stages[..., 0], decimals=2),
+    "untestable": Outcome("Untestable items per dataset", _untestable),
+}
+
+
+def choose(names: str | Iterable[str] | None) -> dict[str, Outcome]:
+    """The outcomes of these names, or all of them."""
+    chosen = {}
+    for name in [names] if isinstance(names, str) else names or OUTCOMES:
+        key = name.strip().casefold().replace("-", "_")
+        if key not in OUTCOMES:
+            raise DifsimError(f"There is no outcome named {name!r}. {suggest(name, OUTCOMES)}")
+        chosen[key] = OUTCOMES[key]
+    return chosen

@@ -1,0 +1,118 @@
+"""Reducing the replications, one chunk at a time."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import xarray as xr
+
+from difsim.batch import Floats
+from difsim.errors import DifsimError, suggest
+from difsim.outcomes.definitions import Outcome, choose
+from difsim.status import Status
+from difsim.store import planned
+
+FAILURES = {kind.name.lower(): kind for kind in Status if kind > Status.OK}
+
+
+def outcomes(
+    ds: xr.Dataset, names: str | Iterable[str] | None = None, *, baseline: str | None = None
+) -> xr.Dataset:
+    """Each outcome by (condition, method), as ``tpr``, ``tpr_mcse``, ``tpr_n`` and so on.
+
+    With a ``baseline``, these describe each method's difference from it on the same datasets.
+    """
+    return summarise(ds, choose(names), baseline)
+
+
+def summarise(
+    ds: xr.Dataset, chosen: Mapping[str, Outcome], baseline: str | None = None
+) -> xr.Dataset:
+    """Reduce any definitions over the replications, in one pass through the store."""
+    values = per_dataset(ds, chosen)
+    if baseline is not None:
+        values = values - values.sel(method=method_named(ds, baseline), drop=True)
+    sums = xr.Dataset(
+        {
+            "n": values.notnull().sum("replication"),
+            "total": values.sum("replication"),
+            "squares": (values**2).sum("replication"),
+            "min": values.fillna(np.inf).min("replication", skipna=False),
+            "max": values.fillna(-np.inf).max("replication", skipna=False),
+        }
+    ).compute(scheduler="threads")  # not on the caller's cluster, which may not see the store
+    n = sums["n"]
+    sums["mean"] = sums["total"] / n.where(n > 0)
+    deviance = (sums["squares"] - n * sums["mean"] ** 2).clip(min=0)
+    deviance = deviance.where(sums["min"] < sums["max"], 0)  # a constant's is exactly zero
+    sums["mcse"] = (deviance / (n * (n - 1)).where(n > 1)) ** 0.5  # sd / sqrt(n)
+
+    result = xr.Dataset()
+    for position, (name, outcome) in enumerate(chosen.items()):
+        own = sums.isel(outcome=position)
+        result[name] = own[outcome.summary].where(own["n"] > 0)
+        result[name].attrs = {"long_name": outcome.title}
+        result[f"{name}_mcse"] = own["mcse"].where(outcome.summary == "mean")
+        result[f"{name}_n"] = own["n"]
+    return result
+
+
+def per_dataset(ds: xr.Dataset, chosen: Mapping[str, Outcome]) -> xr.DataArray:
+    """Lazy values along (condition, replication, method, outcome); NaN unless the cell is OK."""
+    names = sorted({"status"}.union(*(outcome.variables for outcome in chosen.values())))
+    ds = _variables(ds, names)
+
+    def evaluate(*arrays: Floats) -> Floats:
+        # Every variable gets an item axis, so that all of them broadcast together.
+        named = {
+            name: array if "item" in ds[name].dims else array[..., None]
+            for name, array in zip(names, arrays, strict=True)
+        }
+        ok = named["status"][..., 0] == Status.OK
+        values = (o.per_dataset(*(named[name] for name in o.variables)) for o in chosen.values())
+        return np.stack([np.where(ok, value, np.nan) for value in values], axis=-1, dtype=float)
+
+    return xr.apply_ufunc(
+        evaluate,
+        *(ds[name] for name in names),
+        input_core_dims=[["item"] if "item" in ds[name].dims else [] for name in names],
+        output_core_dims=[["outcome"]],
+        keep_attrs=False,
+        dask="parallelized",
+        output_dtypes=[float],
+        dask_gufunc_kwargs={"output_sizes": {"outcome": len(chosen)}, "allow_rechunk": True},
+    ).transpose("condition", "replication", "method", ..., missing_dims="ignore")
+
+
+def count_cells(ds: xr.Dataset) -> xr.Dataset:
+    """Cells done, missing, failed and failed in each way, by (condition, method)."""
+    ds = _variables(ds, ["status"])
+    status = ds["status"].drop_attrs(deep=False).compute(scheduler="threads")  # a byte a cell
+    counts = {kind: (status == kind.value).sum("replication") for kind in Status}
+    missing = (status == Status.NOT_RUN.value) & planned(ds)
+    return xr.Dataset(
+        {
+            "done": counts[Status.OK],
+            "missing": missing.sum("replication"),
+            "failed": sum(counts[kind] for kind in FAILURES.values()),
+        }
+        | {name: counts[kind] for name, kind in FAILURES.items()}
+    )
+
+
+def method_named(ds: xr.Dataset, name: str) -> str:
+    """The label of one of the dataset's methods, whatever its letter case."""
+    labels = [str(label) for label in np.atleast_1d(ds["method"])]
+    alike = [label for label in labels if label.casefold() == name.strip().casefold()]
+    if name not in labels and len(alike) != 1:
+        raise DifsimError(f"These results have no method {name!r}. {suggest(name, labels)}")
+    return name if name in labels else alike[0]
+
+
+def _variables(ds: xr.Dataset, names: list[str]) -> xr.Dataset:
+    """These variables, with the axes to be reduced restored if a selection dropped them."""
+    if lacking := [name for name in names if name not in ds]:
+        raise DifsimError(f"The dataset lacks the variable {lacking[0]!r}; keep it in selections.")
+    if empty := [dim for dim, size in ds.sizes.items() if not size]:
+        raise DifsimError(f"The selection is empty: it has no {empty[0]}.")
+    ds = ds[names]
+    return ds if "replication" in ds.dims else ds.expand_dims("replication")

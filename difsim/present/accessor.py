@@ -1,0 +1,48 @@
+"""``ds.dif``, on any dataset of results or selection from one."""
+
+from collections.abc import Iterable, Sequence
+
+import xarray as xr
+
+from difsim.outcomes import outcomes
+from difsim.present.comparison import compare
+from difsim.present.completion import progress
+from difsim.present.effects import anova
+from difsim.present.report import Report
+from difsim.present.tables import table
+
+
+@xr.register_dataset_accessor("dif")
+class DifAccessor:
+    """difsim's summaries, as methods of the dataset."""
+
+    def __init__(self, ds: xr.Dataset) -> None:
+        self._ds = ds
+
+    def outcomes(
+        self, names: str | Iterable[str] | None = None, *, baseline: str | None = None
+    ) -> xr.Dataset:
+        """Each outcome by (condition, method), as ``tpr``, ``tpr_mcse``, ``tpr_n`` and so on."""
+        return outcomes(self._ds, names, baseline=baseline)
+
+    def table(
+        self,
+        outcome: str | Iterable[str] | None = None,
+        *,
+        baseline: str | None = None,
+        columns: str | Sequence[str] | None = None,
+    ) -> Report:
+        """See `difsim.table`."""
+        return table(self._ds, outcome, baseline=baseline, columns=columns)
+
+    def compare(self) -> Report:
+        """See `difsim.compare`."""
+        return compare(self._ds)
+
+    def anova(self, outcome: str) -> Report:
+        """See `difsim.anova`."""
+        return anova(self._ds, outcome)
+
+    def status(self) -> Report:
+        """See `difsim.progress`."""
+        return progress(self._ds)

@@ -1,0 +1,72 @@
+"""Which factors move an outcome, and which methods differ."""
+
+import pandas as pd
+import xarray as xr
+
+from difsim.errors import DifsimError
+from difsim.outcomes import choose, outcomes
+from difsim.outcomes.tidy import by_cell
+from difsim.present.formats import Table
+from difsim.present.layout import listing, number, p_value, plural
+from difsim.present.report import Report, records
+from difsim.store import factors
+
+
+def anova(ds: xr.Dataset, outcome: str) -> Report:
+    """A factorial analysis of variance with eta squared, and Tukey's HSD for the methods."""
+    from difsim.outcomes.variance import decompose  # scipy.stats is slow to import
+
+    [(name, definition)] = choose(outcome).items()
+    cells = by_cell(ds, outcomes(ds, name))
+    cells = cells.rename(columns={name: "value", f"{name}_mcse": "mcse", f"{name}_n": "n"})
+    cells = cells.dropna(subset="value")
+    # Methods are compared over the same conditions, or their means would differ for that reason.
+    shared = cells.groupby("condition")["method"].transform("size") == cells["method"].nunique()
+    if not shared.any():
+        raise DifsimError(f"No condition has a value of {name} for every method yet.")
+    used = cells[shared]
+    result = decompose(used, factors(ds))
+    terms, pairs = result.terms, result.pairs
+
+    conditions = plural(used["condition"].nunique(), "condition")
+    note = (
+        f"Type II sums of squares. The units are the {len(used)} means of {conditions} by method."
+    )
+    if result.unit == "datasets":
+        note = (
+            "The means leave no residual, so the units are the datasets. "
+            "Methods share those, which the tests ignore."
+        )
+    parts: list[str | Table] = [
+        listing(
+            f"Analysis of variance: {definition.title.lower()} ({name})",
+            terms[["term"]],
+            {
+                "df": map(str, terms["df"]),
+                "sum of squares": (number(ss, 5) for ss in terms["sum_sq"]),
+                "F": (number(f, 2) for f in terms["F"]),
+                "eta squared": map(number, terms["eta_squared"]),
+                "p": map(p_value, terms["p_value"]),
+            },
+            note,
+        )
+    ]
+    if len(pairs):
+        columns = {key: [number(x, 4) for x in pairs[key]] for key in ("difference", "low", "high")}
+        parts.append(
+            listing(
+                "Tukey's HSD for the methods",
+                pairs[["method", "minus"]],
+                {**columns, "p": map(p_value, pairs["p_value"])},
+                "The 95% intervals and the p-values allow for all the pairs.",
+            )
+        )
+    if left_out := cells["condition"][~shared].nunique():
+        parts.append(f"Left out: {plural(left_out, 'condition')} where some method has no value.")
+    if absent := ds["method"].size - used["method"].nunique():
+        parts.append(f"Left out: {plural(absent, 'method')} with no value in any condition.")
+    frame = (
+        pd.concat([terms, pairs.assign(term="tukey")], ignore_index=True) if len(pairs) else terms
+    )
+    facts = {"unit": result.unit, "terms": records(terms), "tukey": records(pairs)}
+    return Report(parts, frame.astype({"df": "Int64"}), facts)

@@ -1,0 +1,177 @@
+"""One table, written as text, Markdown, LaTeX or HTML."""
+
+import html
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import groupby
+
+from rich.cells import cell_len
+
+
+@dataclass(frozen=True)
+class Table:
+    """Plain strings in rows. The first ``len(stub)`` of a row are its labels.
+
+    Each column has a heading at every level, from the outermost down; ``levels`` names them.
+    """
+
+    title: str
+    stub: list[str]
+    columns: list[tuple[str, ...]]
+    rows: list[list[str]]
+    levels: tuple[str, ...] = ("",)
+    note: str = ""
+
+    def headings(self) -> list[tuple[list[str], list[tuple[str, int]]]]:
+        """For each row of headings: its labels, and each heading with the columns that it spans."""
+        lines = []
+        for depth, level in enumerate(self.levels, 1):
+            groups = groupby(column[:depth] for column in self.columns)
+            spans = [(heading[-1], len(list(group))) for heading, group in groups]
+            lines.append(([""] * (len(self.stub) - 1) + [level], spans))
+        if not self.levels[-1]:
+            return [*lines[:-1], (self.stub, lines[-1][1])]
+        return [*lines, (self.stub, [("", 1)] * len(self.columns))]
+
+    def blocks(self) -> list[list[list[str]]]:
+        """The rows in runs that share their outer labels, which only the first of a run shows."""
+        outer = len(self.stub) - 1
+        runs = [list(run) for _, run in groupby(self.rows, lambda row: row[:outer])]
+        if len(runs) == len(self.rows):
+            return [self.rows]
+        return [[first, *([""] * outer + row[outer:] for row in rest)] for first, *rest in runs]
+
+
+def printable(text: str) -> str:
+    """Text on one line, without the control characters that a terminal would obey."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _text(table: Table) -> str:
+    n_stub, gap = len(table.stub), 2
+    headings = [[(label, 1) for label in labels] + spans for labels, spans in table.headings()]
+    blocks = [[[(cell, 1) for cell in row] for row in block] for block in table.blocks()]
+    widths = [0] * (n_stub + len(table.columns))
+    for row in [*(row for block in blocks for row in block), *reversed(headings)]:
+        start = 0
+        for text, span in row:
+            room = sum(widths[start : start + span]) + gap * (span - 1)
+            widths[start] += max(cell_len(printable(text)) - room, 0)
+            start += span
+
+    def line(row: list[tuple[str, int]]) -> str:
+        cells, start = [], 0
+        for raw, span in row:
+            text = f" {printable(raw)} " if span > 1 else printable(raw)
+            spare = sum(widths[start : start + span]) + gap * (span - 1) - cell_len(text)
+            if span > 1:
+                cells.append("-" * (spare // 2) + text + "-" * (spare - spare // 2))
+            else:
+                cells.append(text + " " * spare if start < n_stub else " " * spare + text)
+            start += span
+        return (" " * gap).join(cells).rstrip()
+
+    rule = "-" * (sum(widths) + gap * (len(widths) - 1))
+    body = "\n\n".join("\n".join(map(line, block)) for block in blocks)
+    lines = [printable(table.title), rule, *map(line, headings), rule, body, rule]
+    return "\n".join(filter(None, [*lines, printable(table.note)]))
+
+
+# An underscore within a word and a bracket that opens no link are plain already.
+_MARKDOWN = re.compile(r"[\\`*<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|^[-+]")
+
+
+def _markdown_text(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", printable(text).strip())
+
+
+def _markdown(table: Table) -> str:
+    def line(cells: list[str]) -> str:
+        return f"| {' | '.join(map(_markdown_text, cells))} |"
+
+    headings = [", ".join(filter(None, column)) for column in table.columns]
+    levels = ", ".join(filter(None, table.levels))
+    lines = [
+        f"### {_markdown_text(table.title)}\n",
+        line(table.stub + headings),
+        "|" + ":--|" * len(table.stub) + "--:|" * len(headings),
+        *(line(row) for block in table.blocks() for row in block),
+    ]
+    if note := f"Columns: {levels}. {table.note}" if levels else table.note:
+        lines.append(f"\n{_markdown_text(note)}")
+    return "\n".join(lines)
+
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # special after a row's end
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
+
+
+def _latex_text(text: str) -> str:
+    text = re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX))
+    return re.sub(r"^-(?=[.\d])", "$-$", text)
+
+
+def _latex(table: Table) -> str:
+    def line(labels: list[str], spans: list[tuple[str, int]]) -> str:
+        cells = [*map(_latex_text, labels)]
+        cells += [rf"\multicolumn{{{span}}}{{c}}{{{_latex_text(text)}}}" for text, span in spans]
+        rules, start = "", len(labels) + 1
+        for _, span in spans:
+            rules += rf" \cmidrule(lr){{{start}-{start + span - 1}}}" * (span > 1)
+            start += span
+        return " & ".join(cells) + r" \\" + rules
+
+    # A longtable breaks across pages, and does not float away from the text about it.
+    lines = [
+        r"\begingroup\footnotesize\setlength{\tabcolsep}{3pt} % needs booktabs and longtable",
+        rf"\begin{{longtable}}{{{'l' * len(table.stub)}{'r' * len(table.columns)}}}",
+        rf"\caption{{{_latex_text(f'{table.title}. {table.note}'.strip())}}} \\",
+        r"\toprule",
+        *(line(*heading) for heading in table.headings()),
+        r"\midrule \endhead",
+        "\n\\addlinespace\n".join("\n".join(line(r, []) for r in b) for b in table.blocks()),
+        r"\bottomrule",
+        r"\end{longtable}\endgroup",
+    ]
+    return "\n".join(lines)
+
+
+def _html(table: Table) -> str:
+    def line(labels: list[str], spans: list[tuple[str, int]], tag: str, align: str) -> str:
+        cells = [f'<th style="text-align:left">{html.escape(label)}</th>' for label in labels]
+        style = f'style="text-align:{align};white-space:nowrap"'
+        cells += [f'<{tag} colspan="{n}" {style}>{html.escape(text)}</{tag}>' for text, n in spans]
+        return f"<tr>{''.join(cells)}</tr>"
+
+    n_stub = len(table.stub)
+    lines = [
+        f"<h4>{html.escape(table.title)}</h4>",
+        '<table class="dataframe tex2jax_ignore mathjax_ignore"><thead>',
+        *(line(*heading, "th", "center") for heading in table.headings()),
+        "</thead><tbody>",
+        *(
+            line(row[:n_stub], [(cell, 1) for cell in row[n_stub:]], "td", "right")
+            for block in table.blocks()
+            for row in block
+        ),
+        "</tbody></table>",
+    ]
+    return "\n".join(lines + [_html_text(table.note)] * bool(table.note))
+
+
+def _html_text(text: str) -> str:
+    return f"<p>{html.escape(text)}</p>"
+
+
+# How each format writes a paragraph and a table.
+WRITERS: dict[str, tuple[Callable[[str], str], Callable[[Table], str]]] = {
+    "text": (printable, _text),
+    "markdown": (_markdown_text, _markdown),
+    "latex": (_latex_text, _latex),
+    "html": (_html_text, _html),
+}

@@ -1,0 +1,120 @@
+"""Arranging numbers: which factors go down a table and which across, and how numbers read."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from difsim.errors import DifsimError, suggest
+from difsim.outcomes.tidy import AMOUNT_OF_DIF, KIND_OF_DIF, without_dif
+from difsim.present.formats import Table
+
+MOST_COLUMNS = 6
+
+
+def number(value: float, decimals: int = 3) -> str:
+    """A number as journals print it, without a leading zero. A dash stands for none."""
+    return "-" if pd.isna(value) else re.sub(r"^(-?)0\.", r"\1.", f"{value:z.{decimals}f}")
+
+
+def estimate(value: float, mcse: float, decimals: int = 3) -> str:
+    """A value, and its Monte Carlo error if it has one."""
+    return number(value, decimals) + ("" if pd.isna(mcse) else f" ({number(mcse, decimals)})")
+
+
+def p_value(p: float) -> str:
+    return "<.001" if p < 0.001 else number(p)
+
+
+def decimals_for(mcse: pd.Series, least: int) -> int:
+    """Enough decimals to show the first digit of a typical Monte Carlo error."""
+    errors = mcse[mcse > 0]
+    return max(least, -math.floor(math.log10(errors.median()))) if len(errors) else least
+
+
+def label(level: object) -> str:
+    """A factor's level. An empty set of DIF items reads "none"."""
+    return f"{level:.12g}" if isinstance(level, float) else str(level) or "none"
+
+
+def plural(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def listing(
+    title: str, labels: pd.DataFrame, cells: dict[str, Iterable[str]], note: str = ""
+) -> Table:
+    """A table with a row for each row of ``labels``."""
+    columns = [*(map(label, labels[key]) for key in labels), *cells.values()]
+    rows = [list(row) for row in zip(*columns, strict=True)]
+    return Table(title, list(labels), [(name,) for name in cells], rows, note=note)
+
+
+class Layout:
+    """A grid for the rows of ``cells``. By default the last factors that fit go across."""
+
+    def __init__(
+        self, cells: pd.DataFrame, factors: Sequence[str], across: Sequence[str] | None = None
+    ) -> None:
+        keys = [*factors, "method"]
+        self.across = list(dict.fromkeys(across or _fitting(cells, factors)))
+        if unknown := [key for key in self.across if key not in keys]:
+            raise DifsimError(f"There is no factor {unknown[0]!r}. {suggest(unknown[0], keys)}")
+        self.down = [key for key in keys if key not in self.across]
+        self.places = cells[keys].copy()
+        # Conditions without DIF borrow the first columns, where their rows tell them apart.
+        self.borrowing = without_dif(cells) & any(key in self.down for key in AMOUNT_OF_DIF)
+        self.folded = [
+            key for key in self.across if key in KIND_OF_DIF and not self.borrowing.all()
+        ]
+        for key in self.folded:
+            self.places.loc[self.borrowing, key] = _ordered(cells[key][~self.borrowing])[0]
+        for key in keys:
+            self.places[key] = pd.Categorical(self.places[key], _ordered(self.places[key]))
+
+    def table(self, title: str, texts: pd.Series, heading: str, note: str = "") -> Table:
+        """Place texts that are indexed as the cells are, leaving out empty rows and columns."""
+        places = self.places.loc[texts.index]
+        rows, columns = (_distinct(places, keys) for keys in (self.down, self.across))
+        grid = {
+            (tuple(place[: len(self.down)]), tuple(place[len(self.down) :])): text
+            for place, text in zip(
+                places[self.down + self.across].itertuples(index=False), texts, strict=True
+            )
+        }
+        if self.folded and self.borrowing[texts.index].any():
+            note += f" Without DIF, {self.folded[0]} does not apply."
+        return Table(
+            title,
+            self.down or [""],
+            [tuple(map(label, column)) or (heading,) for column in columns],
+            [
+                [*map(label, row or [heading]), *(grid.get((row, c), "") for c in columns)]
+                for row in rows
+            ],
+            tuple(self.across) or ("",),
+            note.strip(),
+        )
+
+
+def _fitting(cells: pd.DataFrame, factors: Sequence[str]) -> list[str]:
+    with_dif = cells[~without_dif(cells)] if len(factors) > 1 else cells
+    across: list[str] = []
+    for key in reversed(factors):
+        fits = len(with_dif[[key, *across]].drop_duplicates()) <= MOST_COLUMNS
+        if fits and (key not in AMOUNT_OF_DIF or len(factors) == 1):
+            across.insert(0, key)
+    return across
+
+
+def _ordered(levels: pd.Series) -> list[object]:
+    """Numbers ascend, since an extension appends its levels. Names keep the study's order."""
+    distinct = list(levels.unique())
+    return sorted(distinct) if pd.api.types.is_numeric_dtype(levels) else distinct
+
+
+def _distinct(places: pd.DataFrame, keys: list[str]) -> list[tuple[object, ...]]:
+    if not keys:
+        return [()]
+    return list(places[keys].drop_duplicates().sort_values(keys).itertuples(index=False, name=None))

@@ -1,0 +1,98 @@
+"""A table for each outcome."""
+
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+import xarray as xr
+
+from difsim.errors import DifsimError
+from difsim.outcomes import OUTCOMES, choose, count_cells, outcomes
+from difsim.outcomes.reduce import method_named
+from difsim.outcomes.tidy import by_cell, by_outcome
+from difsim.present.formats import Table
+from difsim.present.layout import Layout, decimals_for, estimate, plural
+from difsim.present.report import Report
+from difsim.store import factors, study_of
+
+# Shown only when asked for by name. The tidy numbers always have them.
+_ON_REQUEST = ("anchor_length_max", "stages", "untestable")
+
+
+def table(
+    ds: xr.Dataset,
+    outcome: str | Iterable[str] | None = None,
+    *,
+    baseline: str | None = None,
+    columns: str | Sequence[str] | None = None,
+) -> Report:
+    """Outcomes with their Monte Carlo errors, and counts of whatever they leave out.
+
+    ``baseline`` names a method to subtract from the others, dataset by dataset. ``columns`` names
+    the factors (or ``"method"``) that go across.
+    """
+    names = list(choose(outcome))
+    counts = by_cell(ds, count_cells(ds))
+    layout = Layout(counts, factors(ds), [columns] if isinstance(columns, str) else columns)
+    if baseline is None:
+        cells = untestable = by_cell(ds, outcomes(ds, [*names, "untestable"]))
+    else:
+        baseline = method_named(ds, baseline)
+        if ds["method"].size == 1:
+            raise DifsimError(
+                f"{baseline} is the only method, so there is none to compare with it."
+            )
+        names = names if outcome else [n for n in names if OUTCOMES[n].summary == "mean"]
+        cells = by_cell(ds, outcomes(ds, names, baseline=baseline)).query("method != @baseline")
+        untestable = by_cell(ds, outcomes(ds, "untestable"))
+    counts["untestable"] = (untestable["untestable"] * untestable["untestable_n"]).fillna(0).round()
+
+    totals = {key: int(counts[key].sum()) for key in ("done", "missing", "failed", "untestable")}
+    parts: list[str | Table] = [*filter(None, [study_of(ds).title]), _basis(counts, totals)]
+    for name in names:
+        if outcome or name not in _ON_REQUEST:
+            parts.append(_outcome_table(name, cells, counts, layout, baseline))
+    for key, title, note in (
+        ("untestable", "Untestable items", "Summed over replications. They count in no rate."),
+        ("failed", "Failed cells", "They count in no outcome. `difsim status` gives their kinds."),
+        ("missing", "Cells not run", "Running the study again computes them."),
+    ):
+        if totals[key]:
+            parts.append(layout.table(title, counts[key].map("{:,.0f}".format), key, note))
+    return Report(parts, by_outcome(cells, [*factors(ds), "method"], names), totals)
+
+
+def summary(ds: xr.Dataset) -> str:
+    """The default tables, as text."""
+    return table(ds).render()
+
+
+def shortfall(totals: dict[str, int]) -> str:
+    """A sentence on what the outcomes leave out."""
+    return (
+        f"{plural(totals['done'], 'cell')} done, {totals['failed']:,} failed and "
+        f"{totals['missing']:,} not run; {plural(totals['untestable'], 'untestable item')}."
+    )
+
+
+def _basis(counts: pd.DataFrame, totals: dict[str, int]) -> str:
+    fewest, most = counts["done"].min(), counts["done"].max()
+    replications = (
+        f"{fewest:,} to {most:,} replications" if fewest < most else plural(most, "replication")
+    )
+    return f"{replications}: {shortfall(totals)}"
+
+
+def _outcome_table(
+    name: str, cells: pd.DataFrame, counts: pd.DataFrame, layout: Layout, baseline: str | None
+) -> Table | str:
+    outcome = OUTCOMES[name]
+    title = f"{outcome.title} ({name})" + (f", minus that of {baseline}" if baseline else "")
+    # Leave out what is undefined, such as power without DIF, but keep a place for what is to come.
+    cells = cells[(cells[f"{name}_n"] > 0) | (counts["done"][cells.index] == 0)]
+    if not cells[f"{name}_n"].any():
+        return f"{title}: no finished cell has a value."
+    mcse = cells[f"{name}_mcse"]
+    decimals = decimals_for(mcse, outcome.decimals)
+    texts = [estimate(*pair, decimals) for pair in zip(cells[name], mcse, strict=True)]
+    note = f"{'Paired ' if baseline else ''}Monte Carlo standard errors are in parentheses."
+    return layout.table(title, pd.Series(texts, cells.index), name, note * bool(mcse.count()))
