@@ -1,0 +1,165 @@
+"""Item models: each category's log-probability at the nodes, and its derivatives.
+
+An item's parameters are its slope, its intercepts, and then any that do not depend on the scale
+of ability. Arrays of them are (groups, items, p).
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.special import expit, logit, ndtri
+
+from difsim.batch import Floats, Ints, Mask
+from difsim.design import Analysis
+from difsim.responses import MISSING
+
+# In logits per standard deviation of ability. Such an item is all but a step.
+MAX_SLOPE = 12.0
+# A curve that is this many logits from its midpoint, for everyone within 3 SD, is all but flat.
+MAX_LOGIT = 12.0
+
+
+class Curves(Protocol):
+    """An item model at given parameters and nodes."""
+
+    log_probability: Floats  # (groups, items, categories, nodes)
+    score: Floats  # (groups, items, p, categories, nodes), its derivative
+
+    def information(self, counts: Floats) -> Floats:
+        """Minus the (groups, items, p, p) Hessian of sum(counts * log_probability)."""
+
+
+class ItemModel(Protocol):
+    """What the marginal likelihood needs to know about the items."""
+
+    n_categories: int
+    unit_slopes: bool  # slopes are 1 and the reference group's variance is free
+    intercepts: Mask  # (p,), the parameters that move with the mean of ability
+    shared: Mask  # (p,), those that are equal across groups in every item
+
+    def curves(self, items: Floats, nodes: Floats) -> Curves:
+        """Evaluate the model."""
+
+    def start(self, scores: Ints) -> Floats:
+        """Rough (items, p) estimates from one group's (people, items) scores."""
+
+    def peak_information(self, items: Floats) -> Floats:
+        """The most that each answer can tell about ability, as (groups, items)."""
+
+    def runaway(self, items: Floats) -> Mask:
+        """The (groups, items) that are on their way to an infinite estimate."""
+
+    def log_prior(self, items: Floats) -> tuple[float, Floats, Floats]:
+        """The log prior of (items, p), with its first and minus its second derivatives."""
+
+
+@dataclass
+class Logistic:
+    """P(right) = c + (1 - c) / (1 + exp(-(slope * ability + intercept))).
+
+    ``guessing`` is c. Where it is None, logit(c) is a third parameter, with a beta ``prior`` on c.
+    """
+
+    unit_slopes: bool = False
+    guessing: float | None = 0.0
+    prior: tuple[float, float] = (5.0, 17.0)
+    n_categories: int = 2
+
+    def __post_init__(self) -> None:
+        position = np.arange(3 if self.guessing is None else 2)
+        self.intercepts, self.shared = position == 1, position == 2
+
+    def curves(self, items: Floats, nodes: Floats) -> Curves:
+        return _LogisticCurves(items, nodes, self.guessing)
+
+    def start(self, scores: Ints) -> Floats:
+        """Treat each item's biserial correlation with the rest as a normal-ogive loading."""
+        c = self.prior[0] / sum(self.prior) if self.guessing is None else self.guessing
+        answered = scores != MISSING
+        n_answers = np.count_nonzero(answered, axis=0)
+        centred = (scores == 1).astype(np.float32)
+        right = (centred.sum(axis=0, dtype=float) + 0.5) / (n_answers + 1)
+        centred -= right.astype(np.float32)
+        centred *= answered
+        total = centred.sum(axis=1)
+        variance = n_answers * right * (1 - right)
+        # Cov(item, rest) is about the item's rise per SD of ability, times that of the rest.
+        with_rest = (total @ centred - variance) / n_answers
+        per_person = answered.mean(axis=0) / answered.mean()
+        rise = with_rest / np.sqrt(max(with_rest @ per_person, 1e-3))
+        threshold = ndtri(np.clip((right - c) / (1 - c), 0.05 if c else 1e-3, 0.999))
+        loading = rise / ((1 - c) * np.exp(-(threshold**2) / 2) / np.sqrt(2 * np.pi))
+        loading = np.clip(loading, -0.85, 0.85)
+        if self.unit_slopes:
+            loading[:] = max(loading.mean(), 0.2)
+        stretch = 1.7 / np.sqrt(1 - loading**2)
+        columns = [stretch * loading, stretch * threshold]
+        if self.guessing is None:
+            columns.append(np.full(len(right), logit(c)))
+        return np.stack(columns, axis=1)
+
+    def peak_information(self, items: Floats) -> Floats:
+        return items[..., 0] ** 2 / 4
+
+    def runaway(self, items: Floats) -> Mask:
+        size = np.abs(items)
+        slope = size[..., 0]
+        extreme = (size[..., 1] - 3 * slope > MAX_LOGIT) | (size[..., 2:] > MAX_LOGIT).any(axis=-1)
+        return extreme | (slope > MAX_SLOPE)
+
+    def log_prior(self, items: Floats) -> tuple[float, Floats, Floats]:
+        gradient, curvature = np.zeros((2, *items.shape))
+        if self.guessing is not None:
+            return 0.0, gradient, curvature
+        right, wrong = self.prior[0] - 1, self.prior[1] - 1
+        c = expit(items[:, 2])
+        gradient[:, 2] = right - (right + wrong) * c
+        curvature[:, 2] = (right + wrong) * c * (1 - c)
+        return (right * np.log(c) + wrong * np.log1p(-c)).sum(), gradient, curvature
+
+
+class _LogisticCurves:
+    def __init__(self, items: Floats, nodes: Floats, guessing: float | None) -> None:
+        n_groups, n_items, p = items.shape
+        c = expit(items[..., 2:]) if guessing is None else guessing
+        odds = np.exp(np.clip(items[..., :1] * nodes + items[..., 1:2], -200, 200))
+        unknown = 1 / (1 + odds)
+        known = odds * unknown
+        probability = np.empty((n_groups, n_items, 2, len(nodes)))
+        probability[:, :, 0] = (1 - c) * unknown
+        probability[:, :, 1] = known + c * unknown
+        earned = known / probability[:, :, 1]  # the share of right answers that are not guesses
+        self.log_probability: Floats = np.log(probability)
+        self.score: Floats = np.empty((n_groups, n_items, p, 2, len(nodes)))
+        self.score[:, :, 1, 0] = -known
+        self.score[:, :, 1, 1] = earned - known
+        self.score[:, :, 0] = self.score[:, :, 1] * nodes
+        if guessing is None:
+            self.score[:, :, 2, 0] = -c
+            self.score[:, :, 2, 1] = (1 - c) * (1 - earned)
+        self._nodes, self._c, self._known, self._earned = nodes, c, known, earned
+
+    def information(self, counts: Floats) -> Floats:
+        nodes, known, earned = self._nodes, self._known, self._earned
+        answers = counts[:, :, 0] + counts[:, :, 1]
+        doubt = counts[:, :, 1] * earned * (1 - earned)
+        powers = nodes[:, None] ** np.arange(3)
+        moments = (answers * known * (1 - known) - doubt) @ powers
+        p = self.score.shape[2]
+        information = np.empty((*counts.shape[:2], p, p))
+        information[..., :2, :2] = moments[..., [[2, 1], [1, 0]]]
+        if p == 3:
+            c, unearned = self._c, answers - counts[:, :, 1] * earned
+            doubt *= 1 - c
+            information[..., 2, :2] = information[..., :2, 2] = doubt @ powers[:, 1::-1]
+            information[..., 2, 2] = ((1 - c) * (c * unearned - doubt)).sum(axis=-1)
+        return information
+
+
+def item_model(analysis: Analysis) -> ItemModel:
+    """The model that an analysis names."""
+    if analysis.model != "3pl":
+        return Logistic(unit_slopes=analysis.model == "rasch")
+    guessing = None if analysis.guessing == "estimate" else analysis.guessing
+    return Logistic(guessing=guessing, prior=analysis.guessing_prior)
