@@ -1,7 +1,7 @@
 """The cells left to compute, handed out in tasks whose size follows their measured cost."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -19,26 +19,24 @@ TASK_SECONDS = 2.0
 TASKS_PER_SECOND = 20  # with many workers, tasks grow so that the driver sees no more than this
 SHORTEST_SECONDS = 0.25
 PILOT_DATASETS = 4
+LOSSES = 3  # tasks of one condition that kill their workers, before the rest of it is given up
 # The engine is slow on small batches, so costly datasets still go several at a time.
 BATCH_DATASETS, BATCH_SECONDS = 32, 20.0
 
 
 def missing(
-    path: Path | None, manifest: Manifest, wanted: Mapping[Condition, range], labels: Sequence[str]
+    path: Path, manifest: Manifest, wanted: Mapping[Condition, range], labels: Sequence[str]
 ) -> Iterator[Piece]:
     """The wanted cells that are not in the store, or whose method raised an exception."""
     layout = manifest.layout
     methods = np.array(sorted(map(manifest.labels.index, labels)))
     for position, condition in enumerate(manifest.planned):
-        for page in layout.pages(position, asked := wanted.get(condition, range(0))):
-            held = layout.replications(page)
-            rows = range(max(held.start, asked.start), min(held.stop, asked.stop))
-            status = layout.read(path, page, STATUS) if path else layout.blank(STATUS)
-            status = status[rows.start - held.start : rows.stop - held.start, methods]
+        for page, rows in layout.pages(position, wanted.get(condition, range(0))):
+            status = layout.read_rows(path, position, rows, STATUS)[:, methods]
             to_do = (status == Status.NOT_RUN) | (status == Status.ERROR)
             changes = np.flatnonzero((to_do[1:] != to_do[:-1]).any(axis=1)) + 1
             for start, stop in pairwise([0, *changes.tolist(), len(rows)]):
-                if to_do[start:stop].any():
+                if to_do[start].any():
                     yield Piece(page, rows[start:stop], tuple(methods[to_do[start]].tolist()))
 
 
@@ -54,6 +52,7 @@ class Backlog:
         self.n_cells = sum(piece.n_cells for piece in pieces)
         # By model and methods: the condition that was last timed, and its seconds a dataset.
         self._timed: dict[tuple[str, tuple[int, ...]], tuple[Condition, float]] = {}
+        self._losses = Counter[int]()
 
     def __bool__(self) -> bool:
         return bool(self._pieces)
@@ -63,6 +62,14 @@ class Backlog:
         condition = self._conditions[piece.page.condition]
         cost = max(seconds / len(piece.replications), 1e-6)
         self._timed[condition.model, piece.methods] = condition, cost
+
+    def record_loss(self, piece: Piece) -> int:
+        """Learn that a piece killed its workers. Return the number of cells given up for it."""
+        before = self.n_cells
+        self._losses[piece.page.condition] += 1
+        self._pieces = deque(p for p in self._pieces if self._losses[p.page.condition] < LOSSES)
+        self.n_cells = sum(piece.n_cells for piece in self._pieces)
+        return before - self.n_cells
 
     def take(self, n_workers: int, *, several: bool) -> list[Piece]:
         """The next task's pieces. With ``several``, quick pieces are bundled."""

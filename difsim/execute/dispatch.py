@@ -18,6 +18,7 @@ from difsim.store.writer import Writer
 
 TICK_SECONDS = 0.5
 FLUSH_SECONDS = 1.0
+QUICK_CELL_SECONDS = 1e-4  # assumed until a cell has been timed
 
 
 class Dispatcher:
@@ -36,7 +37,7 @@ class Dispatcher:
 
     def complete(self, backlog: Backlog) -> None:
         """Compute and store the whole backlog. Whatever stops this, finished cells are stored."""
-        total = self.n_done + self.n_lost + backlog.n_cells
+        total = self.n_done + backlog.n_cells
         n_workers, next_tick, next_flush = 0, 0.0, 0.0
         try:
             while backlog or self._running:
@@ -47,7 +48,7 @@ class Dispatcher:
                 while backlog and len(self._running) < 2 * max(n_workers, 1):
                     self._submit(backlog.take(max(n_workers, 1), several=self._shared_disk))
                 for future in wait(self._running, TICK_SECONDS, FIRST_COMPLETED).done:
-                    for parcel in self._collect(future):
+                    for parcel in self._collect(future, backlog):
                         self._store(parcel)
                         backlog.record(parcel.piece, parcel.seconds)
                 if time.monotonic() >= next_flush:
@@ -57,6 +58,12 @@ class Dispatcher:
             for future in self._running:
                 future.cancel()
             self.writer.flush()
+        if self.n_lost:
+            raise DifsimError(
+                f"{self.n_lost:,} cells were not run, because their workers kept dying, most "
+                "likely for want of memory or walltime. The rest are stored. Run again with "
+                "fewer workers, larger jobs, or a small --cells-per-task."
+            )
 
     def _tick(self, total: int) -> int:
         try:
@@ -65,7 +72,7 @@ class Dispatcher:
             raise _scheduler_lost() from None
         left = total - self.n_done - self.n_lost
         seconds_left = left * self._seconds / self.n_done if self.n_done else None
-        supply = self.pool.tend(n_workers, seconds_left)
+        supply = self.pool.tend(n_workers, seconds_left or left * QUICK_CELL_SECONDS)
         self.display.update(self.n_done, total, n_workers, seconds_left, supply)
         return n_workers
 
@@ -75,12 +82,12 @@ class Dispatcher:
         task = cloudpickle.dumps(Task(blocks, manifest.layout, self.writer.spool))
         self._running[self._executor.submit(self._perform, task)] = pieces
 
-    def _collect(self, future: Future[list[Parcel] | str]) -> list[Parcel]:
+    def _collect(self, future: Future[list[Parcel] | str], backlog: Backlog) -> list[Parcel]:
         pieces = self._running.pop(future)
         try:
             result = future.result()
         except (KilledWorker, MemoryError):
-            self.n_lost += sum(piece.n_cells for piece in pieces)
+            self.n_lost += sum(piece.n_cells + backlog.record_loss(piece) for piece in pieces)
             return []
         except (CancelledError, OSError):
             raise _scheduler_lost() from None

@@ -1,22 +1,24 @@
 """Running a study into a store."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from os import PathLike
 from pathlib import Path
 
 import xarray as xr
+from dask.system import CPU_COUNT
 from distributed import Client
 
 from difsim import store
 from difsim.errors import DifsimError
-from difsim.execute import pools
-from difsim.execute.backlog import Backlog, missing
+from difsim.execute import jobs, pools
+from difsim.execute.backlog import Backlog
 from difsim.execute.dispatch import Dispatcher
 from difsim.execute.display import Display
-from difsim.store.manifest import Manifest
-from difsim.store.union import Conflict, unite
-from difsim.store.writer import writing
-from difsim.study import Study
+from difsim.execute.precision import DEFAULT_CAP, Target
+from difsim.execute.profile import Profile
+from difsim.execute.request import Request, check_count, option
+from difsim.store.writer import Writer, writing
+from difsim.study import Study, limits
 
 
 def run(
@@ -25,24 +27,111 @@ def run(
     *,
     client: Client | None = None,
     workers: int | None = None,
+    cluster: str | PathLike[str] | None = None,
+    max_jobs: int | None = None,
+    scheduler: str | None = None,
+    first_replication: int = 0,
+    target_mcse: float | None = None,
+    max_replications: int | None = None,
     cells_per_task: int | None = None,
-    progress: bool = True,
+    quiet: bool = False,
 ) -> xr.Dataset:
-    """Compute the cells of a study that the store lacks, and return the store's dataset."""
-    stem = "study" if isinstance(study, Study) else Path(study).stem
-    path = Path(out or f"{stem}.zarr").expanduser().resolve()
-    study = study if isinstance(study, Study) else Study.load(study)
-    asked = Manifest.new(study, range(study.replications))
-    display = Display(quiet=not progress)
-    with writing(path, asked) as writer:
-        try:
-            manifest = unite(writer.manifest, asked)
-        except Conflict as conflict:
-            raise DifsimError(f"{path} holds a different study: {conflict}.") from None
-        if pieces := list(missing(path, manifest, asked.planned, asked.labels)):
-            writer.describe(manifest)
-            source = nullcontext(pools.Pool(client)) if client else pools.local(workers)
-            with display.running(), source as pool:
-                backlog = Backlog(pieces, list(manifest.planned), cells_per_task)
-                Dispatcher(pool, writer, display).complete(backlog)
-    return store.open(path)
+    """Compute the cells of a study that a store lacks, and return all that the store holds.
+
+    Parameters
+    ----------
+    study
+        A `Study`, a TOML file, or the name of a bundled study.
+    out
+        The store to create, resume or extend. By default it is named after the study's file.
+    client, workers, cluster, scheduler
+        Where to compute; give at most one. Your Dask client; so many local processes (by default,
+        one for each core); a job-queue profile's name or file; or a running scheduler's address.
+    max_jobs
+        The most jobs that ``cluster`` has at a time. The default is 100.
+    first_replication
+        The number of the study's first replication, for stores that will be merged.
+    target_mcse, max_replications
+        Add replications to each condition until its rates have this Monte Carlo standard error,
+        or it has this many (by default 10,000).
+    cells_per_task
+        A fixed size for Dask's tasks. The results are the same at any size.
+    quiet
+        Show neither progress nor messages.
+    """
+    request = Request.of(study, out, first_replication)
+    check_count("cells_per_task", cells_per_task, 1, limits.CELLS)
+    source = _source(request.path, client, workers, cluster, max_jobs, scheduler)
+    target = None
+    if target_mcse is not None:
+        cap = max(DEFAULT_CAP, request.cells.study.replications - first_replication)
+        target = Target(target_mcse, cap if max_replications is None else max_replications)
+        request = target.start(request)
+    elif max_replications is not None:
+        raise DifsimError("--max-replications caps --target-mcse; give both, or --replications.")
+    display = Display(quiet=quiet)
+    with writing(request.path, request.cells) as writer:
+        n_done = _fulfil(request, target, writer, source, cells_per_task, display)
+    ds = store.open(request.path)
+    display.say(f"Computed {n_done:,} cells into {request.path}.")
+    for label, error in store.errors_of(ds).items():
+        display.say(f"{label} raised {error}. Its failed cells are tried again by the next run.")
+    if target and target.n_short:
+        display.say(
+            f"{target.n_short} of the conditions reached {target.cap:,} replications short of the "
+            "target precision. Raise --max-replications to go on."
+        )
+    return ds
+
+
+def _fulfil(
+    request: Request | None,
+    target: Target | None,
+    writer: Writer,
+    source: AbstractContextManager[pools.Pool],
+    cells_per_task: int | None,
+    display: Display,
+) -> int:
+    """Compute a request and those that the target adds. Return the number of cells computed."""
+    dispatcher = None
+    with ExitStack() as stack:
+        while request:
+            manifest, pieces = request.against(writer.manifest)
+            if pieces and not dispatcher:
+                request.check_extensible(writer.manifest)
+            if manifest != writer.manifest and (pieces or manifest.study != writer.manifest.study):
+                writer.describe(manifest)
+            if pieces:
+                if not dispatcher:  # workers are started only once there is work
+                    stack.enter_context(display.running())
+                    dispatcher = Dispatcher(stack.enter_context(source), writer, display)
+                dispatcher.complete(Backlog(pieces, list(manifest.planned), cells_per_task))
+            request = target and target.advance(request, store.open(writer.path))
+    return dispatcher.n_done if dispatcher else 0
+
+
+def _source(
+    path: Path,
+    client: Client | None,
+    workers: int | None,
+    cluster: str | PathLike[str] | None,
+    max_jobs: int | None,
+    scheduler: str | None,
+) -> AbstractContextManager[pools.Pool]:
+    """Check the choice of workers. None is started until the result is entered."""
+    places = {"client": client, "workers": workers, "cluster": cluster, "scheduler": scheduler}
+    if len(given := [option(name) for name, place in places.items() if place is not None]) > 1:
+        raise DifsimError(f"{' and '.join(given)} each say where to compute; give only one.")
+    check_count("workers", workers, 1, max(16, 4 * CPU_COUNT))
+    check_count("max_jobs", max_jobs, 1, 10_000)
+    if cluster is not None:
+        profile = Profile.load(cluster)
+        jobs.check_available(profile)
+        return jobs.queued(profile, path, max_jobs or jobs.MAX_JOBS)
+    if max_jobs is not None:
+        raise DifsimError("--max-jobs limits the jobs of --cluster; give both, or --workers.")
+    if client is not None:
+        if not isinstance(client, Client) or client.asynchronous or client.status != "running":
+            raise DifsimError("client should be an open, synchronous distributed.Client.")
+        return nullcontext(pools.Pool(client))
+    return pools.local(workers or CPU_COUNT) if scheduler is None else pools.joined(scheduler)

@@ -5,13 +5,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
-from tempfile import TemporaryDirectory
+from typing import Any
 
 import dask
-from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 
 from difsim.errors import DifsimError
+from difsim.execute.private import PrivateFolder
 
 LOOPBACK = "127.0.0.1:0"
 
@@ -33,35 +33,46 @@ class Pool:
     def __init__(self, client: Client) -> None:
         self.client = client
 
-    def tend(self, n_workers: int, seconds_left: float | None) -> str:
+    def tend(self, n_workers: int, seconds_left: float) -> str:
         """Keep up the supply of workers, and describe it.
 
-        ``seconds_left`` is the time that one worker would need for the rest, once it is known.
+        ``seconds_left`` is the time that one worker would need for the rest.
         """
         return f"{n_workers} worker{'s' * (n_workers > 1)}" if n_workers else "waiting for workers"
 
 
 @contextmanager
-def local(n_workers: int | None) -> Iterator[Pool]:
-    """Start single-threaded worker processes on loopback, with TLS."""
+def local(n_workers: int) -> Iterator[Pool]:
+    """Start worker processes on this machine, listening on loopback alone."""
+    with (
+        PrivateFolder() as private,
+        started(n_workers, private, {}, host="127.0.0.1") as client,
+    ):
+        yield Pool(client)
+
+
+@contextmanager
+def started(
+    n_workers: int, private: PrivateFolder, scheduler_options: dict[str, Any], **where: Any
+) -> Iterator[Client]:
+    """Start a scheduler with TLS on a host or an interface, and any single-threaded workers."""
     with (
         dask.config.set(SETTINGS),
         _main_not_imported(),
-        TemporaryDirectory(prefix="difsim-", ignore_cleanup_errors=True) as scratch,
         LocalCluster(
-            n_workers=n_workers or CPU_COUNT,
+            n_workers=n_workers,
             threads_per_worker=1,
-            host="127.0.0.1",
-            security=True,
+            security=private.security(),
             memory_limit=None,
-            local_directory=scratch,
+            local_directory=str(private.path),
             silence_logs=logging.CRITICAL,
             dashboard_address=LOOPBACK,
-            scheduler_kwargs={"dashboard": False},
+            scheduler_kwargs={"dashboard": False, **scheduler_options},
+            **where,
         ) as cluster,
-        Client(cluster, set_as_default=False) as client,
+        Client(cluster, set_as_default=False, direct_to_workers=True) as client,
     ):
-        yield Pool(client)
+        yield client
 
 
 @contextmanager

@@ -11,7 +11,6 @@ from threadpoolctl import ThreadpoolController
 
 from difsim import cells
 from difsim.store.pages import Layout, Piece, Values, stage
-from difsim.store.variables import VARIABLES
 
 
 @dataclass
@@ -46,9 +45,7 @@ class Task:
         if not self.layout.fills_its_chunks(piece):
             parcel.values = results.values
             return parcel
-        arrays = {variable.name: self.layout.blank(variable) for variable in VARIABLES}
-        self.layout.place(piece, results.values, arrays)
-        parcel.encoded = self.layout.encode(piece.page, arrays, set(piece.methods))
+        parcel.encoded = self.layout.pack(piece, results.values)
         with suppress(OSError):  # the spool is out of reach or full, so the driver must try
             parcel.staged, parcel.encoded = stage(parcel.encoded, self.spool), {}
         return parcel

@@ -17,11 +17,12 @@ import numpy as np
 from numcodecs import Blosc
 from numpy.typing import NDArray
 
+from difsim.errors import DifsimError
 from difsim.store.variables import VARIABLES, Variable
 
 Values = dict[str, NDArray[Any]]  # by the variable's name, without the condition axis
 
-COMPRESSION = {"cname": "lz4", "clevel": 5}
+COMPRESSION: dict[str, Any] = {"cname": "lz4", "clevel": 5}
 _BLOSC = Blosc(shuffle=Blosc.SHUFFLE, **COMPRESSION)
 
 
@@ -52,11 +53,13 @@ class Layout:
     sizes: Mapping[str, int]
     chunks: Mapping[str, int]
 
-    def pages(self, condition: int, replications: range) -> Iterator[Page]:
-        """The pages that these replications lie in."""
-        length = self.chunks["replication"]
-        for number in range(replications.start // length, math.ceil(replications.stop / length)):
-            yield Page(condition, number)
+    def pages(self, condition: int, replications: range) -> Iterator[tuple[Page, range]]:
+        """The pages that these replications lie in, each with its share of them."""
+        length, start = self.chunks["replication"], replications.start
+        while start < replications.stop:
+            stop = min((start // length + 1) * length, replications.stop)
+            yield Page(condition, start // length), range(start, stop)
+            start = stop
 
     def replications(self, page: Page) -> range:
         length = self.chunks["replication"]
@@ -82,8 +85,27 @@ class Layout:
                 encoded = (store / key).read_bytes()
             except FileNotFoundError:
                 continue
-            chunk[...] = np.frombuffer(_BLOSC.decode(encoded), array.dtype).reshape(chunk.shape)
+            try:
+                chunk[...] = np.frombuffer(_BLOSC.decode(encoded), array.dtype).reshape(chunk.shape)
+            except (RuntimeError, ValueError):
+                raise DifsimError(
+                    f"{store / key} is damaged. Restore it from a copy, or delete it and the "
+                    f"files status/c.{page.condition}.{page.number}.* and run the study again."
+                ) from None
         return array
+
+    def read_rows(
+        self, store: Path, condition: int, replications: range, variable: Variable
+    ) -> NDArray[Any]:
+        """A variable's stored values for these replications, without padding."""
+        window = [slice(self.sizes[dim]) for dim in variable.dims[2:]]
+        length = self.chunks["replication"]
+        return np.concatenate(
+            [
+                self.read(store, page, variable)[rows.start % length :, *window][: len(rows)]
+                for page, rows in self.pages(condition, replications)
+            ]
+        )
 
     def place(self, piece: Piece, values: Values, arrays: Values) -> None:
         """Copy a piece's values, in which NaN is unknown, into its page's arrays."""
@@ -98,12 +120,18 @@ class Layout:
             arrays[variable.name][tuple(index)] = np.where(np.isnan(new), variable.fill, new)
 
     def encode(self, page: Page, arrays: Values, methods: set[int]) -> dict[str, bytes]:
-        """The files of the chunks that hold these methods, by key, in the order of writing."""
+        """The files of the chunks that hold these methods (or all), by key, in the order of writing."""
         return {
             key: _BLOSC.encode(np.ascontiguousarray(chunk))
             for variable in VARIABLES
             for key, chunk in self._chunks(page, variable, arrays[variable.name], methods)
         }
+
+    def pack(self, piece: Piece, values: Values) -> dict[str, bytes]:
+        """The files of a piece that has its chunks to itself."""
+        arrays = {variable.name: self.blank(variable) for variable in VARIABLES}
+        self.place(piece, values, arrays)
+        return self.encode(piece.page, arrays, set(piece.methods))
 
     def _n_chunks(self, dim: str) -> int:
         return math.ceil(self.sizes[dim] / self.chunks[dim])

@@ -44,10 +44,7 @@ def _read_status(path: Path, ds: xr.Dataset) -> xr.Variable:
     layout = Manifest.from_attrs(ds.attrs).layout
     status = np.empty(ds.status.shape, STATUS.dtype)
     for condition in range(len(status)):
-        for page in layout.pages(condition, range(status.shape[1])):
-            rows = layout.replications(page)
-            stored = layout.read(path, page, STATUS)
-            status[condition, rows.start : rows.stop] = stored[: len(rows), : status.shape[2]]
+        status[condition] = layout.read_rows(path, condition, range(status.shape[1]), STATUS)
     return xr.Variable(STATUS.dims, status, ds.status.attrs)
 
 
@@ -76,8 +73,14 @@ def planned(ds: xr.Dataset) -> xr.DataArray:
 
 
 def errors_of(ds: xr.Dataset) -> dict[str, str]:
-    """An exception that each method raised, if any did, by the method's label."""
-    return Manifest.from_attrs(ds.attrs).errors
+    """For each method that has cells with the status ``error``, an exception that it raised."""
+    errors = Manifest.from_attrs(ds.attrs).errors
+    return {
+        label: error
+        for label, error in errors.items()
+        if label in ds.indexes["method"]
+        and (ds.status.sel(method=label) == Status.ERROR.value).any()
+    }
 
 
 def block_of(ds: xr.Dataset, condition: int, replication: int, method: str) -> Block:

@@ -1,0 +1,14 @@
+# PBS Professional and OpenPBS.
+# Copy this, edit it, and run `difsim run STUDY --cluster FILE`. The keys are dask-jobqueue's.
+jobqueue:
+  pbs:
+    name: difsim
+    cores: 1                          # of one job; each core gets a worker
+    memory: 2GB                       # of one job
+    walltime: "01:00:00"
+    # queue: workq
+    # account: my-project
+    # resource-spec: nodes=1:ppn=1,mem=2gb    # Torque's form; match cores and memory
+    # interface: ib0                  # the network that joins this machine to the nodes
+    # shared-temp-directory: "~"      # for the TLS keys, if the nodes cannot see the store
+    # job-script-prologue: ["module load python"]

@@ -1,0 +1,108 @@
+"""Commands that write a store."""
+
+import signal
+import sys
+from pathlib import Path
+
+import difsim
+
+
+def run(
+    study: str,
+    /,
+    *,
+    out: str | None = None,
+    replications: int | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+    max_jobs: int | None = None,
+    scheduler: str | None = None,
+    first_replication: int = 0,
+    target_mcse: float | None = None,
+    max_replications: int | None = None,
+    cells_per_task: int | None = None,
+    dry_run: bool = False,
+    quiet: bool = False,
+) -> None:
+    """Run a study and print its tables. Running it again resumes or extends it.
+
+    Parameters
+    ----------
+    study
+        A TOML file, or the name of a bundled study such as craig2017.
+    out
+        The store. By default it is named after the study, as in craig2017.zarr.
+    replications
+        In place of the study's number of replications.
+    seed
+        In place of the study's seed.
+    workers
+        The number of local processes. By default there is one for each core.
+    cluster
+        Compute in a job queue: slurm, pbs, sge, lsf, htcondor, or your own profile's YAML file.
+    max_jobs
+        The most jobs to have in the queue at a time. The default is 100.
+    scheduler
+        Compute on the running Dask cluster at this address.
+    first_replication
+        The number of the first replication, for stores that will be merged.
+    target_mcse
+        Add replications to each condition until its rates have this Monte Carlo error.
+    max_replications
+        The cap on that. The default is 10,000.
+    cells_per_task
+        A fixed size for Dask's tasks. The results are the same at any size.
+    dry_run
+        Only print an estimate of core-hours and store size, and any job script.
+    quiet
+        Show no progress.
+    """
+    from difsim import execute, present
+
+    changes = {"replications": replications, "seed": seed}
+    loaded = difsim.Study.load(study).replace(**{k: v for k, v in changes.items() if v is not None})
+    out = out or f"{Path(study).stem}.zarr"
+    if dry_run:
+        print(
+            execute.dry_run(
+                loaded, out, cluster=cluster, max_jobs=max_jobs, first_replication=first_replication
+            )
+        )
+        return
+    # A queue ends a job with SIGTERM, which deserves the same care as Ctrl-C.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        ds = execute.run(
+            loaded,
+            out,
+            workers=workers,
+            cluster=cluster,
+            max_jobs=max_jobs,
+            scheduler=scheduler,
+            first_replication=first_replication,
+            target_mcse=target_mcse,
+            max_replications=max_replications,
+            cells_per_task=cells_per_task,
+            quiet=quiet,
+        )
+    except KeyboardInterrupt:
+        print("Interrupted. Finished cells are stored; run this again to resume.", file=sys.stderr)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    print(present.summary(ds))
+
+
+def merge(*stores: Path, out: Path) -> None:
+    """Combine stores with other conditions, methods or replications into a new one.
+
+    Parameters
+    ----------
+    stores
+        Two or more stores. They are left as they are.
+    out
+        The new store.
+    """
+    ds = difsim.merge(stores, out)
+    print(f"Merged {int((ds.status > 0).sum()):,} cells into {out}.", file=sys.stderr)

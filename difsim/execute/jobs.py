@@ -1,0 +1,197 @@
+"""Workers from a job queue: submitted as the work needs them, replaced, and always cancelled.
+
+dask-jobqueue writes the job scripts. Its clusters are not used, because they never ask the queue
+about a job: they cannot tell one that waits from one that failed, nor replace one that ended.
+"""
+
+import math
+import shlex
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dask
+from dask.utils import parse_timedelta
+from distributed import Client
+
+from difsim.errors import DifsimError
+from difsim.execute import pools
+from difsim.execute.private import PrivateFolder
+from difsim.execute.profile import Profile
+from difsim.execute.queues import number
+
+MAX_JOBS = 100
+SECONDS_PER_WORKER = 30  # of work left, for a worker to be worth a job
+FAILURES = 2  # jobs in a row that bring no worker, before the run gives up
+START_SECONDS = 120  # for a started job to load Python, on top of the profile's death-timeout
+
+
+@dataclass
+class Job:
+    id: str
+    started: float | None = None
+    connected: bool = False
+
+
+class JobPool(pools.Pool):
+    """Workers in the jobs of a queue."""
+
+    def __init__(
+        self, client: Client, profile: Profile, private: PrivateFolder, max_jobs: int
+    ) -> None:
+        super().__init__(client)
+        self._profile, self._private, self._max_jobs = profile, private, max_jobs
+        self._jobs: dict[str, Job] = {}  # by the name that their workers bear
+        self._cancel = shlex.split(profile.example().cancel_command)
+        self._n_submitted = 0
+        self._failed: list[str] = []  # since a worker last connected
+        self._born = time.monotonic()
+        self._next_poll = self._next_submission = 0.0
+
+    def tend(self, n_workers: int, seconds_left: float) -> str:
+        for name in self.client.run_on_scheduler(_job_names):
+            if name in self._jobs and not self._jobs[name].connected:
+                self._jobs[name].connected = True
+                self._failed.clear()
+        if time.monotonic() >= self._next_poll:
+            self._poll()
+            # Often at first, and then seldom enough to spare the queue's controller.
+            self._next_poll = time.monotonic() + min(30, 1 + (time.monotonic() - self._born) / 20)
+        if len(self._failed) >= FAILURES and not n_workers:
+            raise self._never_connected()
+        self._scale(jobs_wanted(self._profile, seconds_left, self._max_jobs))
+        supply = super().tend(n_workers, seconds_left)
+        if waiting := len(self._waiting()):
+            queued = f"{waiting} job{'s' * (waiting > 1)} waiting in the queue"
+            return f"{supply}, {queued}" if n_workers else queued
+        return supply
+
+    def _waiting(self) -> list[str]:
+        return [name for name, job in self._jobs.items() if not (job.started or job.connected)]
+
+    def _poll(self) -> None:
+        """Drop the jobs that have ended, and those that run but bring no worker."""
+        if not self._jobs or (started := self._profile.queue.jobs()) is None:
+            return
+        now = time.monotonic()
+        patience = parse_timedelta(self._profile.settings["death-timeout"]) + START_SECONDS
+        dropped = []
+        for name, job in self._jobs.items():
+            job.started = (job.started or now) if started.get(number(job.id)) else None
+            stuck = not job.connected and now - (job.started or now) > patience
+            if stuck or number(job.id) not in started:
+                dropped.append(name)
+        self._failed += [name for name in dropped if not self._jobs[name].connected]
+        self._drop(dropped)
+
+    def _scale(self, wanted: int) -> None:
+        # An estimate wavers, so only a clear surplus gives up its place in the queue.
+        if (surplus := len(self._jobs) - math.floor(1.5 * wanted)) > 0:
+            self._drop(self._waiting()[-surplus:])
+        deadline = time.monotonic() + 1  # results are waiting to be stored
+        while len(self._jobs) < wanted and self._next_submission <= time.monotonic() < deadline:
+            try:
+                self._submit()
+            except DifsimError:
+                if not self._jobs:
+                    raise
+                self._next_submission = time.monotonic() + 60  # likely a limit on a user's jobs
+
+    def _submit(self) -> None:
+        self._n_submitted += 1
+        name = f"difsim{self._n_submitted}"
+        job = self._profile.job(self.client.scheduler.address, name, self._private.path)
+        script, command = job.job_script(), shlex.split(job.submit_command)
+        if not getattr(job, "use_stdin", False):
+            command.append(str(self._private.write("job.sh", script)))
+        try:
+            reply = subprocess.run(
+                command, input=script, capture_output=True, text=True, check=True, timeout=300
+            )
+            job_id = job._job_id_from_submit_output(reply.stdout)
+        except (subprocess.SubprocessError, OSError, ValueError) as error:
+            said = getattr(error, "stderr", "") or getattr(error, "stdout", "") or error
+            raise DifsimError(
+                f"{command[0]} rejected the job: {str(said).strip()}\n"
+                "Mend the profile; --dry-run prints the job script."
+            ) from None
+        self._jobs[name] = Job(job_id)
+        self._record()
+
+    def _drop(self, names: list[str]) -> None:
+        if names:
+            # Even an ended job is cancelled, since some queues keep one that is held or in error.
+            ids = [self._jobs[name].id for name in names]
+            subprocess.run([*self._cancel, *ids], capture_output=True)
+            self._jobs = {name: job for name, job in self._jobs.items() if name not in names}
+            self._record()
+
+    def _record(self) -> None:
+        ids = [job.id for job in self._jobs.values()]
+        self._private.at_exit([*self._cancel, *ids] if ids else [])
+
+    def _never_connected(self) -> DifsimError:
+        log = self._private.path / f"{self._failed[-1]}.log"
+        if folder := self._profile.settings["log-directory"]:
+            clue = f"Their logs are in {folder}."
+        elif log.exists():
+            lines = log.read_text(errors="replace").splitlines()[-12:]
+            clue = "The last one's log ends:\n" + "\n".join(f"    {line}" for line in lines)
+        else:
+            clue = "The last one left no log: it was cancelled, or cannot see that folder."
+        return DifsimError(
+            f"{len(self._failed)} jobs ended, but their workers never connected. The nodes must "
+            f"reach {self.client.scheduler.address} (the profile's `interface`), run this Python "
+            f"(`python`, `job-script-prologue`) and see {self._private.path.parent} "
+            f"(`shared-temp-directory`). {clue}"
+        )
+
+
+def jobs_wanted(profile: Profile, seconds_left: float, max_jobs: int) -> int:
+    """How many jobs the work deserves, given the time that one worker would need for it."""
+    workers = seconds_left / SECONDS_PER_WORKER
+    return min(max_jobs, max(1, math.ceil(workers / profile.settings["cores"])))
+
+
+def check_available(profile: Profile) -> None:
+    """Raise a DifsimError unless this machine can submit to the profile's queue."""
+    lines = (profile.example().submit_command, profile.queue.listing)
+    for command in (line.split()[0] for line in lines):
+        if not shutil.which(command):
+            raise DifsimError(
+                f"The {profile.kind} queue needs `{command}`, which is not on this machine's PATH. "
+                "Run on the cluster's login node, or leave out --cluster."
+            )
+
+
+@contextmanager
+def queued(profile: Profile, store: Path, max_jobs: int) -> Iterator[pools.Pool]:
+    """Start a scheduler that only holders of this run's key can use, and a pool of jobs for it."""
+    options: dict[str, Any] = dict(profile.settings["scheduler-options"])
+    options.pop("dashboard_address", None)
+    host = options.pop("host", None)
+    interface = options.pop("interface", None if host else profile.settings["interface"])
+    where = {"interface": interface} if interface else {"host": host or socket.gethostname()}
+    with ExitStack() as stack:
+        # A task dies with each job that ends under it, through no fault of its own.
+        stack.enter_context(dask.config.set({"distributed.scheduler.allowed-failures": 10}))
+        private = stack.enter_context(PrivateFolder(profile.shared_folder(store)))
+        try:
+            client = stack.enter_context(pools.started(0, private, options, **where))
+        except (OSError, ValueError, RuntimeError) as error:
+            raise DifsimError(
+                f"Cannot start a scheduler on {where.popitem()[1]}: {error.__cause__ or error}. "
+                "Set the profile's `interface` to a network that the nodes share."
+            ) from None
+        yield JobPool(client, profile, private, max_jobs)
+
+
+def _job_names(dask_scheduler: Any) -> set[str]:
+    """The jobs that have a worker. One with several names them NAME-0, NAME-1 and so on."""
+    return {str(worker.name).partition("-")[0] for worker in dask_scheduler.workers.values()}

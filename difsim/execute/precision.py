@@ -1,0 +1,65 @@
+"""Adding replications until each condition's rates are precise enough."""
+
+import math
+from dataclasses import dataclass, replace
+
+import xarray as xr
+
+from difsim.design import Condition
+from difsim.errors import DifsimError
+from difsim.execute.request import Request, check_count
+from difsim.outcomes import outcomes
+from difsim.store.manifest import Manifest
+from difsim.study import limits
+
+RATES = ("tpr", "fpr", "familywise_fpr", "contamination", "familywise_contamination")
+FEWEST = 100  # replications; in fewer, a rare event is too often unseen and its error reads as 0
+DEFAULT_CAP = 10_000
+
+
+@dataclass
+class Target:
+    """A Monte Carlo standard error to reach, within a cap on each condition's replications.
+
+    Each step looks only at the replications asked for so far, whatever else is stored. So an
+    interrupted run ends where an uninterrupted one does.
+    """
+
+    mcse: float
+    cap: int
+    n_short: int = 0  # conditions that reached the cap first
+
+    def start(self, request: Request) -> Request:
+        """Check the target, and return its first request."""
+        if not 0 < self.mcse < 1:
+            raise DifsimError(f"--target-mcse should be above 0 and below 1, not {self.mcse}.")
+        first = next(iter(request.cells.planned.values()))
+        check_count("max_replications", self.cap, len(first), limits.REPLICATIONS - first.start)
+        request.cells.study.replace(replications=first.start + self.cap)  # within the limits?
+        rows = range(first.start, first.start + max(len(first), min(FEWEST, self.cap)))
+        return _asking(request, dict.fromkeys(request.cells.planned, rows))
+
+    def advance(self, request: Request, ds: xr.Dataset) -> Request | None:
+        """The request that follows a finished one, or None if no condition needs more."""
+        positions = {c: i for i, c in enumerate(Manifest.from_attrs(ds.attrs).planned)}
+        asked = request.cells.planned
+        part = ds.isel(condition=[positions[c] for c in asked]).sel(method=request.cells.labels)
+        stop = xr.DataArray([rows.stop for rows in asked.values()], dims="condition")
+        start = min(rows.start for rows in asked.values())
+        part = part.isel(replication=slice(start, int(stop.max())))
+        part["status"] = part.status.where(part.replication < stop, 0)
+        errors = outcomes(part, RATES)[[f"{rate}_mcse" for rate in RATES]]
+        worst = errors.to_dataarray().fillna(0).max(["variable", "method"]).values
+        more = {}
+        for (condition, rows), mcse in zip(asked.items(), worst, strict=True):
+            if mcse > self.mcse and len(rows) == self.cap:
+                self.n_short += 1
+            elif mcse > self.mcse:
+                # mcse falls as 1 / sqrt(n). A little extra usually saves another step.
+                needed = 1.05 * len(rows) * min(mcse / self.mcse, 1e4) ** 2
+                more[condition] = range(start, start + min(self.cap, math.ceil(needed)))
+        return _asking(request, more) if more else None
+
+
+def _asking(request: Request, planned: dict[Condition, range]) -> Request:
+    return replace(request, cells=replace(request.cells, planned=planned))
