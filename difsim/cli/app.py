@@ -3,14 +3,14 @@
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
 import difsim
-from difsim.cli import results, studies
+from difsim.cli import results, run, studies
 from difsim.errors import DifsimError
 
 app = App(
@@ -21,14 +21,16 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-COMMANDS = (
+COMMANDS: tuple[Callable[..., None], ...] = (
     studies.new,
     studies.methods,
+    run.run,
     results.status,
     results.table,
     results.compare,
     results.anova,
     results.replay,
+    run.merge,
 )
 for position, command in enumerate(COMMANDS):
     app.command(command, sort_key=position)

@@ -30,7 +30,8 @@ def summarise(
     """Reduce any definitions over the replications, in one pass through the store."""
     values = per_dataset(ds, chosen)
     if baseline is not None:
-        values = values - values.sel(method=method_named(ds, baseline), drop=True)
+        # In a dictionary, because `method=` is an option of `sel` and would select nothing.
+        values = values - values.sel({"method": method_named(ds, baseline)}, drop=True)
     sums = xr.Dataset(
         {
             "n": values.notnull().sum("replication"),

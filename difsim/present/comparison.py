@@ -45,6 +45,8 @@ def compare(ds: xr.Dataset) -> Report:
             parts.append(f"{plural(count, 'published cell')} could not be judged: {reason}.")
     if len(judged):
         fewest, most = judged["n"].min(), judged["n"].max()
+        if fewest < 30:
+            parts.append("With under 30 replications the standard errors are themselves rough.")
         parts.append(
             f"{n_agree} of {len(judged)} judged cells agree ({n_agree / len(judged):.1%}), at "
             + (f"{fewest:,.0f} to " if fewest < most else "")

@@ -22,6 +22,7 @@ class Table:
     rows: list[list[str]]
     levels: tuple[str, ...] = ("",)
     note: str = ""
+    grouped: int = 0  # the number of labels that gather rows into blocks
 
     def headings(self) -> list[tuple[list[str], list[tuple[str, int]]]]:
         """For each row of headings: its labels, and each heading with the columns that it spans."""
@@ -36,7 +37,7 @@ class Table:
 
     def blocks(self) -> list[list[list[str]]]:
         """The rows in runs that share their outer labels, which only the first of a run shows."""
-        outer = len(self.stub) - 1
+        outer = self.grouped
         runs = [list(run) for _, run in groupby(self.rows, lambda row: row[:outer])]
         if len(runs) == len(self.rows):
             return [self.rows]

@@ -48,7 +48,8 @@ def listing(
     """A table with a row for each row of ``labels``."""
     columns = [*(map(label, labels[key]) for key in labels), *cells.values()]
     rows = [list(row) for row in zip(*columns, strict=True)]
-    return Table(title, list(labels), [(name,) for name in cells], rows, note=note)
+    grouped = int(labels.columns[0] == "outcome")
+    return Table(title, list(labels), [(name,) for name in cells], rows, note=note, grouped=grouped)
 
 
 class Layout:
@@ -95,6 +96,7 @@ class Layout:
             ],
             tuple(self.across) or ("",),
             note.strip(),
+            grouped=max(len(self.down) - 1, 0),
         )
 
 

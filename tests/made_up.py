@@ -1,0 +1,52 @@
+"""Real stores of made-up cells, whose outcomes are known."""
+
+import numpy as np
+import zarr
+
+import difsim
+from difsim.status import Status
+from difsim.store.manifest import Manifest
+from difsim.store.variables import VARIABLES
+from difsim.store.writer import writing
+
+DATA = {
+    "n_items": [8, 10],
+    "dif_size": 0.4,
+    "dif_percent": [0, 25, 40],
+    "balance": ["balanced", "one-sided"],
+}
+METHODS = ["C4-SA(MPT)", "IF-SA(MTT)", "MS[C4-SA(MPT)]"]
+
+
+def make_study(data=DATA, **keys):
+    keys = {"replications": 30, "methods": METHODS, "data": {"n_per_group": 200} | data} | keys
+    return difsim.Study.from_dict(keys)
+
+
+def make_store(path, study, *, mishaps=0.0, power=lambda method: 0.5 + method / 10):
+    """Flags fall at random. ``mishaps`` is the share of failed, unfinished and untestable."""
+    rng = np.random.default_rng(1)
+    manifest = Manifest.new(study, range(study.replications))
+    with writing(path, manifest):
+        arrays = {v.name: zarr.open_array(path / v.name, mode="r+") for v in VARIABLES}
+        for position, condition in enumerate(manifest.planned):
+            shape = (study.replications, len(study.procedures), condition.n_items)
+            rates = np.array([power(method) for method in range(shape[1])])[:, None]
+            for name, values in _values(rng, shape, condition.dif_items, rates, mishaps).items():
+                known = np.where(np.isnan(values), -1, values).astype(arrays[name].dtype)
+                arrays[name][position, *map(slice, values.shape)] = known
+    return difsim.open(path)
+
+
+def _values(rng, shape, dif_items, power, mishaps):
+    has_dif = np.isin(np.arange(shape[2]) + 1, dif_items)
+    untestable = rng.random(shape) < mishaps
+    flagged = rng.random(shape) < np.where(has_dif, power, 0.1)
+    endings = [Status.OK, Status.NOT_RUN, Status.SINGULAR, Status.ERROR]
+    return {
+        "has_dif": np.tile(has_dif, (shape[0], 1)) * 1.0,
+        "flagged": np.where(untestable, np.nan, flagged),
+        "in_anchor": (~flagged & ~untestable & (rng.random(shape) < 0.5)) * 1.0,
+        "stages": rng.integers(1, 4, shape[:2]),
+        "status": rng.choice(endings, shape[:2], p=[1 - 3 * mishaps] + [mishaps] * 3),
+    }
