@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,3 +50,26 @@ def by_group(keys: Ints, compute: Callable[[Ints], Record]) -> Record:
     if len(parts) == 1:
         return parts[0]
     return parts[0].concatenate(parts)[np.argsort(np.concatenate(groups))]
+
+
+class Memo(Generic[Record]):
+    """``compute(rows, anchor)``, computed once for each dataset and anchor."""
+
+    def __init__(self, compute: Callable[[Ints, Mask], Record]) -> None:
+        self.compute = compute
+        self.slots: dict[tuple[int, bytes], int] = {}
+        self.table: Record | None = None
+
+    def __call__(self, rows: Ints, anchor: Mask) -> Record:
+        keys = list(zip(rows.tolist(), map(bytes, np.packbits(anchor, axis=1)), strict=True))
+        if new := [position for position, key in enumerate(keys) if key not in self.slots]:
+            fresh = self.compute(rows[new], anchor[new])
+            slots = np.arange(len(new)) + len(self.slots)
+            table = fresh if self.table is None else self.table
+            if table is fresh or len(table) <= slots[-1]:
+                table = table[np.arange(3 * (slots[-1] + 1)) % len(table)]  # room to grow
+            table[slots] = fresh
+            self.table = table
+            self.slots.update(zip((keys[position] for position in new), slots, strict=True))
+        assert self.table is not None, "a batch is never empty"
+        return self.table[np.array([self.slots[key] for key in keys])]

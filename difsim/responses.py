@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from difsim.batch import Batched, Ints, Mask
 
 MISSING = -1
@@ -22,9 +24,12 @@ class Responses(Batched):
     def n_items(self) -> int:
         return self.reference.shape[2]
 
-    def complete(self) -> bool:
-        """Whether everyone answered every item."""
-        return all(group.min() != MISSING for group in self.groups)
+    @property
+    def item_totals(self) -> Ints:
+        """The sums of the codes, as (datasets, groups, items)."""
+        # A narrow sum is several times faster, where it cannot overflow.
+        sums = [g.sum(axis=1, dtype="i2" if g.shape[1] < 2**15 else "i4") for g in self.groups]
+        return np.stack(sums, axis=1, dtype="<i4")
 
     def testable(self) -> Mask:
         """The (datasets, items) that each group answered both ways.

@@ -29,8 +29,7 @@ def lots(responses: Responses) -> Floats:
     The stream is keyed by the item totals, so a dataset gets the same lots wherever it came from
     and however its people are ordered.
     """
-    totals = np.hstack([group.sum(axis=1, dtype=np.int32) for group in responses.groups])
-    keys = [b"lots" + row.tobytes() for row in totals.astype("<i4")]
+    keys = [b"lots" + totals.tobytes() for totals in responses.item_totals]
     return np.array([_stream(key).random(responses.n_items) for key in keys])
 
 

@@ -1,2 +1,6 @@
-def parse(name: str) -> str:
-    return name
+"""Anchor methods, composed of a class, a strategy and wrappers. They know no model."""
+
+from difsim.methods.notation import catalogue, parse
+from difsim.methods.sample import Decision, Method, Sample, Stage
+
+__all__ = ["Decision", "Method", "Sample", "Stage", "catalogue", "parse"]

@@ -1,0 +1,66 @@
+"""The fits and tests of one batch of datasets, shared by all methods that ask for them."""
+
+from dataclasses import replace
+
+from difsim.batch import Memo
+from difsim.design import Analysis
+from difsim.irt.calibration import Calibration
+from difsim.irt.concurrent import ConcurrentCalibration
+from difsim.irt.rasch import RaschCalibration
+from difsim.itemtests.tester import Tester
+from difsim.itemtests.wald import WaldTester
+from difsim.responses import Responses
+
+TESTS = {
+    "wald": "Wald test of the groups' item parameters, with their full covariance",
+    "wald-uncorrelated": "the same without the covariance between groups, as both papers have it",
+}
+
+
+class Bench:
+    """Hands out testers. ``complete`` promises that no response is missing."""
+
+    def __init__(self, responses: Responses, *, complete: bool) -> None:
+        self.responses, self.complete = responses, complete
+        self.calibrations: dict[Analysis, Calibration] = {}
+        self.testers: dict[Analysis, Tester] = {}
+
+    def tester(self, analysis: Analysis) -> Tester:
+        key = replace(_fitting_part(analysis), test=analysis.test, effect=analysis.effect)
+        if key not in self.testers:
+            self.testers[key] = WaldTester(self.calibration(analysis), key)
+        return self.testers[key]
+
+    def calibration(self, analysis: Analysis) -> Calibration:
+        key = _fitting_part(analysis)
+        if key not in self.calibrations:
+            by_counts = self.complete and key.model == "rasch" and key.information == "observed"
+            self.calibrations[key] = _Remembering(
+                RaschCalibration(self.responses)
+                if by_counts
+                else ConcurrentCalibration(self.responses, key)
+            )
+        return self.calibrations[key]
+
+
+def _fitting_part(analysis: Analysis) -> Analysis:
+    return Analysis(
+        model=analysis.model,
+        guessing=analysis.guessing,
+        guessing_prior=analysis.guessing_prior,
+        estimator=analysis.estimator,
+        information=analysis.information,
+        anchoring=analysis.anchoring,
+    )
+
+
+class _Remembering:
+    """A calibration that fits each dataset and anchor once: methods and stages revisit them."""
+
+    def __init__(self, calibration: Calibration) -> None:
+        self.testable = calibration.testable
+        self.anchored = Memo(calibration.anchored)
+        self.anchors_in_turn = Memo(calibration.anchors_in_turn)
+        self.linked = Memo(calibration.linked)
+        self.single_anchors = calibration.single_anchors
+        self.forward_bounds = calibration.forward_bounds

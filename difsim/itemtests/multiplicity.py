@@ -1,0 +1,25 @@
+"""Adjusting p-values for the number of items tested."""
+
+import numpy as np
+
+from difsim.batch import Floats
+from difsim.design import Adjustment
+
+
+def adjusted(p_value: Floats, adjust: Adjustment) -> Floats:
+    """Adjust along the last axis. An item that was not tested is NaN, and is not counted."""
+    if adjust == "none":
+        return p_value
+    tested = ~np.isnan(p_value)
+    n_tests = tested.sum(axis=-1, keepdims=True)
+    order = np.argsort(p_value, axis=-1)  # NaN sorts last
+    ascending = np.take_along_axis(p_value, order, axis=-1)
+    rank = np.arange(1, p_value.shape[-1] + 1)
+    match adjust:
+        case "bonferroni":
+            raised = ascending * n_tests
+        case "holm":
+            raised = np.maximum.accumulate(ascending * (n_tests - rank + 1), axis=-1)
+        case "bh":
+            raised = np.fmin.accumulate((ascending * n_tests / rank)[..., ::-1], axis=-1)[..., ::-1]
+    return np.minimum(np.take_along_axis(raised, np.argsort(order, axis=-1), axis=-1), 1)

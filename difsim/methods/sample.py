@@ -1,0 +1,139 @@
+"""All that an anchor method sees of the data, and what it returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+import numpy as np
+
+from difsim.batch import Batched, Floats, Ints, Mask
+from difsim.itemtests import Tester, Tests
+from difsim.status import Status
+
+
+@dataclass(frozen=True)
+class Decision(Batched):
+    """An anchor for each dataset, and the tests made against it."""
+
+    anchor: Mask
+    tests: Tests
+    stages: Ints
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One step on a method's path through one dataset. Items are numbered from 1."""
+
+    name: str
+    ranking: tuple[int, ...]  # the candidates, best first; empty if the step ranks none
+    anchor: tuple[int, ...]
+    flagged: tuple[int, ...]  # unadjusted, at the screening level
+
+
+class Method(Protocol):
+    """Chooses an anchor among the (datasets, items) candidates, and tests against it."""
+
+    def __call__(self, sample: "Sample", candidates: Mask) -> Decision: ...
+
+    def obstacle(self, n_items: int, n_clean: int) -> str | None:
+        """Why the method cannot run on such a test, if it cannot."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Datasets under one test. Indexing it gives a view of some of them.
+
+    A fit that fails marks its dataset in ``status`` and tests no item, so a method need not look.
+    """
+
+    tester: Tester
+    alpha: float  # for screening; the final flags are set afterwards
+    rows: Ints
+    # These four cover the whole batch.
+    all_lots: Floats
+    all_has_dif: Mask | None
+    status: Ints
+    path: list[Stage] | None = None  # to be filled, for a batch of one
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: Ints | Mask) -> Self:
+        return replace(self, rows=self.rows[rows])
+
+    @property
+    def testable(self) -> Mask:
+        return self.tester.testable[self.rows]
+
+    @property
+    def lots(self) -> Floats:
+        """A random number for each item, the same in every stage and method."""
+        return self.all_lots[self.rows]
+
+    @property
+    def has_dif(self) -> Mask:
+        """The truth, for the benchmark methods of a simulation."""
+        if self.all_has_dif is None:
+            raise ValueError("the DIF-free items are known only in a simulation")
+        return self.all_has_dif[self.rows]
+
+    def test(self, anchor: Mask) -> Decision:
+        """Test the items outside the anchor."""
+        return self._decide(self.tester.anchored, anchor)
+
+    def test_linked(self, anchor: Mask) -> Decision:
+        """Link the scales through the anchor, and then test every item."""
+        return self._decide(self.tester.linked, anchor)
+
+    def retest_anchor(self, decision: Decision) -> Decision:
+        """Add a test of each anchor item against the others. A lone anchor stays untested."""
+        anchor = decision.anchor
+        retests = self._run(self.tester.anchors_in_turn, anchor, anchor.sum(axis=1) > 1)
+        return replace(decision, tests=retests.where(anchor, decision.tests))
+
+    def single_anchors(self) -> Tests:
+        """At [dataset, l, j], the test of item j with item l as the only anchor."""
+        return self._checked(self.tester.single_anchors(self.rows))
+
+    def surely_unflagged(self, order: Ints) -> Mask:
+        """At [dataset, m, j], whether item j is sure to pass against ``order[:, :m + 1]``."""
+        return self.tester.surely_unflagged(self.rows, order, self.alpha)
+
+    def unflagged(self, decision: Decision) -> Mask:
+        """The items that passed their test, and the untested anchors."""
+        p_value = decision.tests.p_value
+        return (p_value >= self.alpha) | (decision.anchor & np.isnan(p_value))
+
+    def fail(self, datasets: Mask, status: Ints | Status) -> None:
+        """Record a failure, unless the dataset already has one."""
+        current = self.status[self.rows]
+        self.status[self.rows] = np.where(datasets & (current == Status.OK), status, current)
+
+    def record(self, name: str, decision: Decision, ranking: Ints | None = None) -> Decision:
+        """Note a stage, if the path is wanted, and hand the decision on."""
+        if self.path is not None:
+            flagged = decision.tests.p_value[0] < self.alpha
+            ranked = () if ranking is None else ranking
+            anchor = np.flatnonzero(decision.anchor[0])
+            lists = (ranked, anchor, np.flatnonzero(flagged))
+            self.path.append(Stage(name, *(tuple(int(j) + 1 for j in items) for items in lists)))
+        return decision
+
+    def _decide(self, test: Callable[[Ints, Mask], Tests], anchor: Mask) -> Decision:
+        anchor = anchor & self.testable
+        self.fail(~anchor.any(axis=1) | (self.testable.sum(axis=1) < 2), Status.NO_ANCHOR)
+        tests = self._run(test, anchor, np.ones(len(self), bool))
+        return Decision(anchor, tests, np.ones(len(self), int))
+
+    def _run(self, test: Callable[[Ints, Mask], Tests], anchor: Mask, wanted: Mask) -> Tests:
+        tests = Tests.none(anchor.shape, Status.OK)
+        wanted = wanted & (self.status[self.rows] == Status.OK)
+        if wanted.any():
+            tests[wanted] = test(self.rows[wanted], anchor[wanted])
+        return self._checked(tests)
+
+    def _checked(self, tests: Tests) -> Tests:
+        failed = tests.status != Status.OK
+        self.fail(failed, tests.status)
+        tests.p_value[failed] = np.nan
+        return tests

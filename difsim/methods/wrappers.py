@@ -1,0 +1,95 @@
+"""Wrappers: methods made from another method."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from difsim.batch import Mask
+from difsim.methods.sample import Decision, Method, Sample
+
+MAX_STAGES = 10
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    inner: Method
+    symbol: ClassVar[str]
+
+    def __str__(self) -> str:
+        return f"{self.symbol}[{self.inner}]"
+
+    def obstacle(self, n_items: int, n_clean: int) -> str | None:
+        return self.inner.obstacle(n_items, n_clean)
+
+
+class Multistage(Wrapper):
+    """run m again with its unflagged items as the candidates, until the anchor repeats"""
+
+    symbol = "MS"
+
+    def __call__(self, sample: Sample, candidates: Mask) -> Decision:
+        return iterate(sample, self.inner(sample, candidates), self.inner)
+
+
+class Partial(Wrapper):
+    """take the items that m leaves unflagged as the anchor, and test the rest"""
+
+    symbol = "PARTIAL"
+
+    def __call__(self, sample: Sample, candidates: Mask) -> Decision:
+        screen = self.inner(sample, candidates)
+        decision = sample.record(self.symbol, sample.test(sample.unflagged(screen)))
+        decision.stages[:] += screen.stages
+        return decision
+
+
+class Full(Wrapper):
+    """also test each of m's anchor items against the others"""
+
+    symbol = "FULL"
+
+    def __call__(self, sample: Sample, candidates: Mask) -> Decision:
+        return sample.record(self.symbol, sample.retest_anchor(self.inner(sample, candidates)))
+
+
+class Iterated(Wrapper):
+    """from m's unflagged items, repeat full purification until the anchor repeats"""
+
+    symbol = "ITER"
+
+    def __call__(self, sample: Sample, candidates: Mask) -> Decision:
+        def purify(sample: Sample, anchor: Mask) -> Decision:
+            return sample.record(self.symbol, sample.retest_anchor(sample.test(anchor)))
+
+        screen = self.inner(sample, candidates)
+        decision = iterate(sample, purify(sample, sample.unflagged(screen)), purify)
+        decision.stages[:] += screen.stages
+        return decision
+
+
+def iterate(
+    sample: Sample, decision: Decision, step: Callable[[Sample, Mask], Decision]
+) -> Decision:
+    """Feed ``step`` the unflagged items until the anchor repeats, or for ``MAX_STAGES`` in all.
+
+    A cycle ends on the anchor that the last stage would reach, without going round until then.
+    """
+    anchors = [decision.anchor.copy()]
+    last_stage = np.full(len(sample), MAX_STAGES)
+    stages = last_stage.copy()
+    for stage in range(2, MAX_STAGES + 1):
+        going = stage <= last_stage
+        if not going.any():
+            break
+        decision[going] = step(sample[going], sample.unflagged(decision)[going])
+        seen = (np.array(anchors[::-1]) == decision.anchor).all(axis=2) & going
+        period, repeats = seen.argmax(axis=0) + 1, seen.any(axis=0)
+        last_stage[repeats] = stage + (MAX_STAGES - stage) % period[repeats]
+        stages[repeats & (period == 1)] = stage
+        anchors.append(decision.anchor.copy())
+    return Decision(decision.anchor, decision.tests, stages)
+
+
+WRAPPERS = {wrapper.symbol: wrapper for wrapper in (Multistage, Partial, Full, Iterated)}
