@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from io import TextIOWrapper
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
@@ -38,6 +39,8 @@ for position, command in enumerate(COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A mistake ends in one message and a non-zero exit."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for labels that the locale lacks
     try:
         app(arguments, print_error=False, exit_on_error=False)
         sys.stdout.flush()
@@ -50,7 +53,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _stop(str(error), 1)
     except OSError as error:
         _discard_output()
-        _stop(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1)
+        _stop(
+            f"{error.filename}: {error.strerror}."
+            if error.filename
+            else f"{error.strerror or error}.",
+            1,
+        )
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
 

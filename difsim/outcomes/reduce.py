@@ -40,7 +40,13 @@ def summarise(
             "min": values.fillna(np.inf).min("replication", skipna=False),
             "max": values.fillna(-np.inf).max("replication", skipna=False),
         }
-    ).compute(scheduler="threads")  # not on the caller's cluster, which may not see the store
+    )
+    try:
+        sums.load(scheduler="threads")  # not on the caller's cluster, which may not see the store
+    except RuntimeError as error:  # how the codec reports a broken chunk
+        raise DifsimError(
+            f"The store cannot be read ({error}). Restore it from a copy, or run the study anew."
+        ) from error
     n = sums["n"]
     sums["mean"] = sums["total"] / n.where(n > 0)
     deviance = (sums["squares"] - n * sums["mean"] ** 2).clip(min=0)

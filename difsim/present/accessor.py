@@ -9,6 +9,7 @@ from difsim.present.comparison import compare
 from difsim.present.completion import progress
 from difsim.present.effects import anova
 from difsim.present.report import Report
+from difsim.present.stages import Replayed, replay
 from difsim.present.tables import table
 
 
@@ -46,3 +47,7 @@ class DifAccessor:
     def status(self) -> Report:
         """See `difsim.progress`."""
         return progress(self._ds)
+
+    def replay(self, condition: int, replication: int, method: str) -> Replayed:
+        """See `difsim.replay`."""
+        return replay(self._ds, condition, replication, method)

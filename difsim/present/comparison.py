@@ -1,5 +1,7 @@
 """Results beside the published ones."""
 
+from itertools import repeat
+
 import pandas as pd
 import xarray as xr
 
@@ -83,9 +85,9 @@ def _means_table(means: pd.DataFrame) -> Table:
         "Means over the judged conditions",
         means[["outcome", "method"]],
         {
-            "difsim": map(estimate, means["value"], means["mcse"]),
-            "published": map(number, means["published"]),
-            "difference": map(number, means["value"] - means["published"]),
+            "difsim": map(estimate, means["value"], means["mcse"], repeat(4)),
+            "published": map(number, means["published"], repeat(4)),
+            "difference": map(number, means["value"] - means["published"], repeat(4)),
             "cells that agree": map("{} of {}".format, means["agree"], means["judged"]),
         },
         "Monte Carlo standard errors are in parentheses.",

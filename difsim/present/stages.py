@@ -1,0 +1,140 @@
+"""One cell, computed again and shown stage by stage."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from difsim import cells
+from difsim.errors import DifsimError
+from difsim.outcomes.reduce import method_named
+from difsim.present.formats import Table
+from difsim.present.layout import label, listing, number, p_value
+from difsim.present.report import Report
+from difsim.responses import MISSING, Responses
+from difsim.status import Status
+from difsim.store import block_of, factors
+
+_DECISIONS = ("in_anchor", "flagged")
+_TEST = ("estimate", "se", "statistic", "p_value")
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Replayed(Report):
+    """A report with a row of ``frame`` for each item, and one of ``responses`` for each person."""
+
+    responses: pd.DataFrame
+
+
+def replay(ds: xr.Dataset, condition: int, replication: int, method: str) -> Replayed:
+    """Recompute the cell with these labels, and check it against the stored one."""
+    method = method_named(ds, method)
+    block = block_of(ds, condition, replication, method)
+    stored = _select(ds, {"condition": condition, "replication": replication, "method": method})
+    replayed = cells.replay(block)
+    values = {name: array.squeeze() for name, array in replayed.results.values.items()}
+    items = pd.DataFrame(
+        {name: values[name] for name in ("has_dif", "true_dif", *_DECISIONS, *_TEST)},
+        index=pd.RangeIndex(1, block.condition.n_items + 1, name="item"),
+    )
+    status = Status(int(values["status"]))
+    differing = _differing(stored, items, status)
+
+    levels = {key: stored[key].item() for key in factors(ds)}
+    described = ", ".join(f"{key} {label(level)}" for key, level in levels.items())
+    parts: list[str | Table] = [
+        f"{method} on replication {replication} of condition {condition}"
+        + (f" ({described})" if levels else ""),
+        f"Items with DIF: {_numbers(items.index[items['has_dif'] == 1])}",
+    ]
+    if replayed.path:
+        parts.append(_stages_table(replayed))
+    if status == Status.OK:
+        parts.append(_items_table(items))
+    else:
+        parts.append(f"The cell failed: {status.name.lower()}.")
+        parts += replayed.results.errors.values()
+    if differing is None:
+        parts.append("The store has not run this cell.")
+    elif differing:
+        parts.append(
+            f"This DIFFERS from the stored cell in {', '.join(differing)}. "
+            "The store's `software` attribute lists the versions that wrote it."
+        )
+    else:
+        parts.append("This matches the stored cell.")
+    facts = {
+        "levels": levels,
+        "status": status.name.lower(),
+        "matches": None if differing is None else not differing,
+        "stages": [asdict(stage) for stage in replayed.path],
+    }
+    frame = items.astype(dict.fromkeys(("has_dif", *_DECISIONS), "Int8")).reset_index()
+    return Replayed(parts, frame, facts, responses=_people(replayed.dataset.responses))
+
+
+def _select(ds: xr.Dataset, labels: dict[str, int | str]) -> xr.Dataset:
+    for dim, wanted in labels.items():
+        if wanted not in ds[dim].values:
+            raise DifsimError(f"This selection has no {dim} {wanted}.")
+    cell = ds.sel({dim: wanted for dim, wanted in labels.items() if dim in ds.dims})
+    return cell.compute(scheduler="threads")
+
+
+def _differing(stored: xr.Dataset, items: pd.DataFrame, status: Status) -> list[str] | None:
+    """The variables in which a replay differs from the store, if the store has the cell."""
+    if stored["status"] == Status.NOT_RUN.value:
+        return None
+    if stored["status"] != status.value:
+        return ["status"]
+    ours = items.reindex(np.atleast_1d(stored["item"]))
+    # A fit may differ in its last digits between batches and machines. A decision may not.
+    return [
+        name
+        for name in items
+        if name in stored
+        and not np.allclose(ours[name], stored[name], rtol=1e-3, atol=1e-3, equal_nan=True)
+    ]
+
+
+def _numbers(items: Iterable[int]) -> str:
+    return " ".join(map(str, items)) or "none"
+
+
+def _stages_table(replayed: cells.Replay) -> Table:
+    rows = []
+    for position, stage in enumerate(replayed.path, 1):
+        lists = {"ranking": stage.ranking} if stage.ranking else {}
+        lists |= {"anchor": stage.anchor, "flagged": stage.flagged}
+        rows += [[f"{position}. {stage.name}", kind, _numbers(v)] for kind, v in lists.items()]
+    note = "Rankings put the best anchor first. These flags are unadjusted, at the screening level."
+    return Table("Stages", ["stage", "list", "items"], [], rows, note=note, grouped=1)
+
+
+def _items_table(items: pd.DataFrame) -> Table:
+    result = np.select(
+        [items["flagged"].isna(), items["flagged"] == 1], ["untestable", "flagged"], ""
+    )
+    return listing(
+        "Final tests",
+        items.index.to_frame(),
+        {
+            "true DIF": map(number, items["true_dif"]),
+            **{name: map(number, items[name]) for name in ("estimate", "se", "statistic")},
+            "p": map(p_value, items["p_value"]),
+            "role": np.where(items["in_anchor"] == 1, "anchor", ""),
+            "result": result,
+        },
+    )
+
+
+def _people(responses: Responses) -> pd.DataFrame:
+    [reference], [focal] = responses.groups
+    columns = [f"item{item}" for item in range(1, responses.n_items + 1)]
+    scores = pd.DataFrame(np.concatenate([reference, focal]), columns=columns, dtype="Int8")
+    groups = pd.Series(
+        np.repeat(["reference", "focal"], [len(reference), len(focal)]), name="group"
+    )
+    return pd.concat([groups, scores.mask(scores == MISSING)], axis=1)
