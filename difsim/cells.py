@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from difsim.batch import Mask
 from difsim.design import Analysis, Condition, ItemSource, Procedure
 from difsim.errors import StudyError
-from difsim.itemtests import Bench, Tests, adjusted
+from difsim.itemtests import Bench, Tests, obstacle
 from difsim.methods import Decision, Sample, Stage, parse
 from difsim.simulate import Datasets, simulate
 from difsim.status import Status
@@ -82,11 +83,10 @@ def replay(block: Block) -> Replay:
 def check_feasible(procedure: Procedure, condition: Condition) -> None:
     """Raise a StudyError if the procedure cannot run on the condition's datasets."""
     n_dif = len(condition.dif_items) if condition.dif_size or condition.dif_slope else 0
-    if obstacle := parse(procedure.method).obstacle(condition.n_items, condition.n_items - n_dif):
-        raise StudyError(f"methods: {procedure.label} cannot run with data.n_items: {obstacle}")
-    analysis = _for_data(procedure.analysis, condition)
-    if analysis.model == "rasch" and analysis.effect == "non-uniform":
-        raise StudyError('analysis.effect: a Rasch fit has no slope to test; set model = "2pl"')
+    if reason := parse(procedure.method).obstacle(condition.n_items, condition.n_items - n_dif):
+        raise StudyError(f"methods: {procedure.label} cannot run with data.n_items: {reason}")
+    if reason := obstacle(_for_data(procedure.analysis, condition)):
+        raise StudyError(f"analysis.{reason} (for {procedure.label})")
 
 
 def _for_data(analysis: Analysis, condition: Condition) -> Analysis:
@@ -102,8 +102,8 @@ def _analyse(block: Block, datasets: Datasets, path: list[Stage] | None = None) 
         status = np.full(len(datasets), Status.OK, np.int8)
         try:
             sample = Sample(
-                tester=bench.tester(analysis),
-                alpha=analysis.screening_alpha or analysis.alpha,
+                bench,
+                analysis,
                 rows=np.arange(len(datasets)),
                 all_lots=tie_breaks,
                 all_has_dif=datasets.has_dif,
@@ -111,6 +111,7 @@ def _analyse(block: Block, datasets: Datasets, path: list[Stage] | None = None) 
                 path=path,
             )
             decision = parse(procedure.method)(sample, sample.testable)
+            flagged = bench.p_adjusted(analysis, decision.anchor, decision.tests) < analysis.alpha
         except MemoryError:
             raise  # the machine's fault, not the cell's: leave it to be run again
         except Exception as error:
@@ -119,18 +120,17 @@ def _analyse(block: Block, datasets: Datasets, path: list[Stage] | None = None) 
                 return _join([_analyse(block, datasets[half]) for half in halves])
             errors[procedure.label] = f"{type(error).__name__}: {error}"
             status[:] = Status.ERROR
-            nothing = np.zeros_like(datasets.has_dif)
+            flagged = nothing = np.zeros_like(datasets.has_dif)
             decision = Decision(nothing, Tests.none(nothing.shape, Status.ERROR), status)
-        cells.append(_cell_values(decision, status, analysis))
+        cells.append(_cell_values(decision, status, flagged))
     values = {name: np.stack([cell[name] for cell in cells], axis=1) for name in cells[0]}
     truth = {"has_dif": datasets.has_dif, "true_dif": datasets.true_dif}
     return Results(values | {name: v.astype(np.float32) for name, v in truth.items()}, errors)
 
 
-def _cell_values(decision: Decision, status: NDArray[np.int8], analysis: Analysis) -> Values:
+def _cell_values(decision: Decision, status: NDArray[np.int8], flagged: Mask) -> Values:
     tests = decision.tests
     tested = ~np.isnan(tests.p_value)
-    flagged = adjusted(tests.p_value, analysis.adjust) < analysis.alpha
     values = {
         "flagged": np.where(tested | decision.anchor, flagged, np.nan),
         "in_anchor": decision.anchor,

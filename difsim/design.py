@@ -5,10 +5,12 @@ from typing import Literal
 
 Model = Literal["rasch", "2pl", "3pl"]
 Balance = Literal["one-sided", "balanced", "none"]
-Test = Literal["wald", "wald-uncorrelated"]
+Estimator = Literal["mml", "cml"]
+Anchoring = Literal["equal", "mean"]
+Linking = Literal["mean-sigma", "haebara", "stocking-lord"]
 Effect = Literal["total", "uniform", "non-uniform"]
 Information = Literal["observed", "cross-product"]
-Adjustment = Literal["none", "bonferroni", "holm", "bh"]
+Adjustment = Literal["none", "bonferroni", "holm", "bh", "max-t"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,10 +73,11 @@ class Analysis:
     model: Model | None = None  # None follows the data
     guessing: float | Literal["estimate"] = "estimate"
     guessing_prior: tuple[float, float] = (5.0, 17.0)  # a beta distribution
-    estimator: Literal["mml"] = "mml"
+    estimator: Estimator = "mml"
     information: Information = "observed"
-    anchoring: Literal["equal"] = "equal"
-    test: Test = "wald"
+    anchoring: Anchoring = "equal"
+    linking: Linking = "stocking-lord"
+    test: str = "wald"
     effect: Effect = "total"
     alpha: float = 0.05
     screening_alpha: float | None = None  # None follows alpha

@@ -22,6 +22,18 @@ class Contrasts(Batched):
     status: Ints  # (datasets,)
 
 
+@dataclass(frozen=True)
+class Separate(Batched):
+    """Each group's item parameters on a scale of its own, in the order of `Contrasts`.
+
+    An untestable item's parameters are NaN, and its covariances 0.
+    """
+
+    parameters: Floats  # (datasets, groups, items, p)
+    covariance: Floats  # (datasets, groups * items * p, groups * items * p)
+    status: Ints
+
+
 class Calibration(Protocol):
     """A model fitted to a batch of datasets.
 
@@ -33,6 +45,9 @@ class Calibration(Protocol):
     @property
     def testable(self) -> Mask:
         """The (datasets, items) that the model can estimate in both groups."""
+
+    def separate(self, rows: Ints) -> Separate:
+        """Fit the groups with no anchor."""
 
     def anchored(self, rows: Ints, anchor: Mask) -> Contrasts:
         """Contrast the other items, with the anchor equal across groups."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from difsim.batch import Ints, Mask
 from difsim.design import Analysis
-from difsim.irt.calibration import Contrasts
+from difsim.irt.calibration import Contrasts, Separate
 from difsim.irt.constraints import FOCAL
 from difsim.irt.differences import Pairs, contrast, pairs, through_anchor
 from difsim.irt.fits import Fit, Fitter
@@ -46,6 +46,22 @@ class ConcurrentCalibration:
             fit = self._fitter(row, self.testable[row]).anchored(anchor, separate)
             self._latest_fits[row] = key, fit
         return self._latest_fits[row][1]
+
+    def separate(self, rows: Ints) -> Separate:
+        # Under Rasch the parameter is the difficulty, which is minus the intercept.
+        columns, sign = ([1], -1) if self._model.unit_slopes else ([0, 1], 1)
+        place = np.arange(2 * self._responses.n_items * len(columns)).reshape(2, -1, len(columns))
+        result = Separate(
+            np.full((len(rows), *place.shape), np.nan),
+            np.zeros((len(rows), place.size, place.size)),
+            np.full(len(rows), Status.OK, np.int8),
+        )
+        for at, _, kept, fit in self._fitted(rows, result):
+            source = np.arange(fit.items.size).reshape(fit.items.shape)[..., columns].ravel()
+            target = place[:, kept].ravel()
+            result.parameters[at][:, kept] = sign * fit.items[..., columns]
+            result.covariance[at][np.ix_(target, target)] = fit.covariance[np.ix_(source, source)]
+        return result
 
     def anchored(self, rows: Ints, anchor: Mask) -> Contrasts:
         result = self._blank(rows)
@@ -133,7 +149,9 @@ class ConcurrentCalibration:
             return through_anchor(fit, np.array(anchor.argmax()), items, self._model.unit_slopes)
         return pairs(fit, items)
 
-    def _fitted(self, rows: Ints, result: Contrasts) -> Iterator[tuple[int, int, Ints, Fit]]:
+    def _fitted(
+        self, rows: Ints, result: Contrasts | Separate
+    ) -> Iterator[tuple[int, int, Ints, Fit]]:
         """Each usable dataset's position, row, testable items and separate fit."""
         for at, row in enumerate(rows.tolist()):
             kept, outcome = self._screened[row]

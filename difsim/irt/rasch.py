@@ -8,7 +8,7 @@ item a. The uncorrelated variance is that of Craig's scale, where the first anch
 import numpy as np
 
 from difsim.batch import Floats, Ints, Mask, by_group
-from difsim.irt.calibration import Contrasts
+from difsim.irt.calibration import Contrasts, Separate
 from difsim.irt.quadrature import fineness, standard_nodes
 from difsim.irt.rasch_fit import Constraints, Fit, fit_separately, refit
 from difsim.irt.rasch_likelihood import Counts
@@ -33,13 +33,23 @@ class RaschCalibration:
         self.n_items = responses.n_items
         start = counts.starting_values()
         self.fineness = fineness(start[..., -1].max(axis=1))
-        self.separate = by_group(
+        self.unanchored = by_group(
             self.fineness, lambda rows: fit_separately(counts[rows], start[rows], self._nodes(rows))
         )
 
     @property
     def testable(self) -> Mask:
         return self.counts.testable
+
+    def separate(self, rows: Ints) -> Separate:
+        testable, k = self.testable[rows, None], self.n_items
+        difficulty = np.where(testable, self.unanchored.parameters[rows, :, :-1], np.nan)
+        within = self.unanchored.curvature.free[rows, :, :-1, :-1]
+        covariance = np.zeros((len(rows), 2 * k, 2 * k))
+        covariance[:, :k, :k], covariance[:, k:, k:] = (
+            within * testable[..., None] * testable[:, None]
+        ).swapaxes(0, 1)
+        return Separate(difficulty[..., None], covariance, self._status(rows))
 
     def anchored(self, rows: Ints, anchor: Mask) -> Contrasts:
         def contrast(group: Ints) -> Contrasts:
@@ -72,7 +82,7 @@ class RaschCalibration:
             anchored = self._fit_anchored(rows[group], anchor[group])
             matrix = np.zeros((len(group), 2, 1, self.n_items + 1))
             matrix[:, 1, 0, -1] = 1
-            focal_sd = np.copysign(anchored.parameters, self.separate.parameters[rows[group]])
+            focal_sd = np.copysign(anchored.parameters, self.unanchored.parameters[rows[group]])
             fit = self._refit(rows[group], Constraints(matrix, focal_sd[:, 1, -1:]))
             first = anchor[group].argmax(axis=1)[:, None, None]
             difficulty = fit.parameters[..., :-1] - np.take_along_axis(
@@ -87,8 +97,8 @@ class RaschCalibration:
 
     def single_anchors(self, rows: Ints) -> Contrasts:
         """One anchor item only sets the scale, so the separate fits hold every such fit."""
-        difficulty = self.separate.parameters[rows, :, :-1]
-        covariance = self.separate.curvature.free[rows, :, :-1, :-1]
+        difficulty = self.unanchored.parameters[rows, :, :-1]
+        covariance = self.unanchored.curvature.free[rows, :, :-1, :-1]
         variance = np.einsum("...jj->...j", covariance)
         # Exactly symmetric, so that two items' statistics against each other tie.
         within = (variance[..., None, :] + variance[..., None]) - (covariance + covariance.mT)
@@ -99,7 +109,7 @@ class RaschCalibration:
 
     def forward_bounds(self, rows: Ints, order: Ints) -> Contrasts:
         """Condition the separate fits' normal approximation on one anchor item after another."""
-        separate, free = self.separate.parameters[rows], self.separate.curvature.free[rows]
+        separate, free = self.unanchored.parameters[rows], self.unanchored.curvature.free[rows]
         constraints = _equalities(order, self.n_items)
         leverage = constraints.matrix @ free
         # The leading rows of a Cholesky factor serve every shorter anchor.
@@ -136,7 +146,7 @@ class RaschCalibration:
         return self._refit(rows, _equalities(padded, self.n_items))
 
     def _refit(self, rows: Ints, constraints: Constraints) -> Fit:
-        fit = refit(self.counts[rows], constraints, self.separate[rows], self._nodes(rows))
+        fit = refit(self.counts[rows], constraints, self.unanchored[rows], self._nodes(rows))
         np.maximum(fit.status, self._status(rows), out=fit.status)
         return fit
 
@@ -148,7 +158,7 @@ class RaschCalibration:
         return standard_nodes(self.n_items, self.fineness[rows[0]])
 
     def _status(self, rows: Ints) -> Ints:
-        return self.separate.status[rows]
+        return self.unanchored.status[rows]
 
 
 def _padded(length: Ints) -> Ints:

@@ -1,7 +1,7 @@
 """Tests of whether an item functions differently, given an anchor."""
 
-from difsim.itemtests.bench import TESTS, Bench
+from difsim.itemtests.bench import TESTS, Bench, obstacle
 from difsim.itemtests.multiplicity import adjusted
 from difsim.itemtests.tester import Tester, Tests
 
-__all__ = ["TESTS", "Bench", "Tester", "Tests", "adjusted"]
+__all__ = ["TESTS", "Bench", "Tester", "Tests", "adjusted", "obstacle"]

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
-from difsim.batch import Memo
+from difsim.batch import Floats, Mask, Memo
 from difsim.design import Analysis
 from difsim.irt.calibration import Calibration
 from difsim.irt.concurrent import ConcurrentCalibration
 from difsim.irt.rasch import RaschCalibration
-from difsim.itemtests.tester import Tester
+from difsim.itemtests.multiplicity import adjusted
+from difsim.itemtests.tester import Tester, Tests
 from difsim.itemtests.wald import WaldTester
 from difsim.responses import Responses
 
@@ -26,10 +27,14 @@ class Bench:
         self.testers: dict[Analysis, Tester] = {}
 
     def tester(self, analysis: Analysis) -> Tester:
-        key = replace(_fitting_part(analysis), test=analysis.test, effect=analysis.effect)
+        key = replace(analysis, alpha=0.05, screening_alpha=None, adjust="none")
         if key not in self.testers:
             self.testers[key] = WaldTester(self.calibration(analysis), key)
         return self.testers[key]
+
+    def p_adjusted(self, analysis: Analysis, anchor: Mask, tests: Tests) -> Floats:
+        """The whole batch's final p-values, under the analysis's multiplicity adjustment."""
+        return adjusted(tests.p_value, analysis.adjust)
 
     def calibration(self, analysis: Analysis) -> Calibration:
         key = _fitting_part(analysis)
@@ -41,6 +46,13 @@ class Bench:
                 else ConcurrentCalibration(self.responses, key)
             )
         return self.calibrations[key]
+
+
+def obstacle(analysis: Analysis) -> str | None:
+    """Why the analysis makes no sense, led by the key at fault, if it does not."""
+    if analysis.model == "rasch" and analysis.effect == "non-uniform":
+        return 'effect: a Rasch fit has no slope to test; set model = "2pl"'
+    return None
 
 
 def _fitting_part(analysis: Analysis) -> Analysis:
@@ -59,6 +71,7 @@ class _Remembering:
 
     def __init__(self, calibration: Calibration) -> None:
         self.testable = calibration.testable
+        self.separate = calibration.separate
         self.anchored = Memo(calibration.anchored)
         self.anchors_in_turn = Memo(calibration.anchors_in_turn)
         self.linked = Memo(calibration.linked)

@@ -7,7 +7,9 @@ from typing import Protocol, Self
 import numpy as np
 
 from difsim.batch import Batched, Floats, Ints, Mask
-from difsim.itemtests import Tester, Tests
+from difsim.design import Analysis
+from difsim.irt.calibration import Separate
+from difsim.itemtests import Bench, Tester, Tests
 from difsim.status import Status
 
 
@@ -46,10 +48,10 @@ class Sample:
     A fit that fails marks its dataset in ``status`` and tests no item, so a method need not look.
     """
 
-    tester: Tester
-    alpha: float  # for screening; the final flags are set afterwards
+    bench: Bench
+    analysis: Analysis
     rows: Ints
-    # These four cover the whole batch.
+    # These three cover the whole batch.
     all_lots: Floats
     all_has_dif: Mask | None
     status: Ints
@@ -60,6 +62,15 @@ class Sample:
 
     def __getitem__(self, rows: Ints | Mask) -> Self:
         return replace(self, rows=self.rows[rows])
+
+    @property
+    def tester(self) -> Tester:
+        return self.bench.tester(self.analysis)
+
+    @property
+    def alpha(self) -> float:
+        """The level for screening. The final flags are set after the method has run."""
+        return self.analysis.screening_alpha or self.analysis.alpha
 
     @property
     def testable(self) -> Mask:
@@ -94,6 +105,12 @@ class Sample:
     def single_anchors(self) -> Tests:
         """At [dataset, l, j], the test of item j with item l as the only anchor."""
         return self._checked(self.tester.single_anchors(self.rows))
+
+    def separate(self) -> Separate:
+        """Each group's item parameters on a scale of its own, with their covariance."""
+        fits = self.bench.calibration(self.analysis).separate(self.rows)
+        self.fail(fits.status != Status.OK, fits.status)
+        return fits
 
     def surely_unflagged(self, order: Ints) -> Mask:
         """At [dataset, m, j], whether item j is sure to pass against ``order[:, :m + 1]``."""

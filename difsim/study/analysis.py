@@ -1,11 +1,13 @@
 """The ``[analysis]`` section, and the entries of ``methods``."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from difsim import design
+from difsim.errors import suggest
+from difsim.itemtests import TESTS
 from difsim.methods import parse
 from difsim.study import limits
 from difsim.study.section import Number, Probability, Section, Word
@@ -19,6 +21,12 @@ def _guessing(value: Any) -> float | str:
     return float(value)
 
 
+def _test(name: str) -> str:
+    if name not in TESTS:
+        raise ValueError(f"unknown test {name!r:.60}. {suggest(name, TESTS)}")
+    return name
+
+
 BetaShape = Annotated[Number, Field(gt=1, le=1e6)]
 
 
@@ -30,10 +38,11 @@ class AnalysisKeys(Section):
     model: Word[design.Model] | None = None
     guessing: Annotated[Any, PlainValidator(_guessing)] = None
     guessing_prior: tuple[BetaShape, BetaShape] | None = None
-    estimator: Word[Literal["mml"]] | None = None
+    estimator: Word[design.Estimator] | None = None
     information: Word[design.Information] | None = None
-    anchoring: Word[Literal["equal"]] | None = None
-    test: Word[design.Test] | None = None
+    anchoring: Word[design.Anchoring] | None = None
+    linking: Word[design.Linking] | None = None
+    test: Word[Annotated[str, AfterValidator(_test)]] | None = None
     effect: Word[design.Effect] | None = None
     alpha: Probability | None = None
     screening_alpha: Probability | None = None
