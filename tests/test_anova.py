@@ -61,7 +61,7 @@ def test_unfinished_and_degenerate_results(tmp_path):
     assert not ds.isel(method=0).dif.anova("tpr").facts["tukey"]
     with pytest.raises(DifsimError, match="no variation"):
         ds.dif.anova("untestable")
-    with pytest.raises(DifsimError, match="No condition has a value"):
+    with pytest.raises(DifsimError, match="No finished cell"):
         ds.sel(condition=ds.dif_percent == 0).dif.anova("tpr")
     with pytest.raises(DifsimError, match="nothing to analyse"):
         ds.isel(condition=1, method=0).dif.anova("tpr")

@@ -81,3 +81,8 @@ def test_every_bundled_value_finds_its_cell(tmp_path, name, cells):
 def test_a_study_without_published_values(tmp_path):
     with pytest.raises(difsim.DifsimError, match=r"no \[published\]"):
         difsim.compare(make_store(tmp_path / "s.zarr", make_study(DATA)))
+
+
+def test_a_key_that_the_study_leaves_out_is_matched_at_its_default(tmp_path):
+    ds = store(tmp_path, [row("0.5", focal_sd="1"), row("0.5", focal_sd="2")])
+    assert difsim.compare(ds).frame["verdict"].tolist() == ["agrees", "absent"]

@@ -60,6 +60,7 @@ def test_craigs_tables_are_laid_out_as_his(tmp_path):
         ({"dif_percent": [0, 20], "dif_size": [0.6, 0.3]}, None),
         ({"dif_percent": [0, 20], "dif_size": [0.6, 0.3]}, ["dif_percent", "dif_size", "method"]),
         ({"dif_items": [[], [1, 2]], "balance": ["balanced", "one-sided"]}, None),
+        ({"missing": [0, 0.1], "model": ["rasch", "2pl"]}, None),
         ({"impact": [0, 1, 2, 3, -1, -2, -3]}, None),
         (
             {"n_items": [8, 9], "impact": [0, 1], "focal_sd": [1, 2], "dif_percent": [0, 25]}
@@ -151,3 +152,9 @@ def test_progress_counts_each_kind(ds):
         assert report[kind] == sum(counts)
     assert report["failed"] == report["singular"] + report["error"]
     assert (report["total"], report["complete"]) == (900, False)
+
+
+def test_missing_responses_are_not_missing_cells(tmp_path):
+    ds = make_store(tmp_path / "s.zarr", make_study({"n_items": 10, "missing": [0.1, 0.2]}))
+    cells = difsim.progress(ds).frame
+    assert (set(cells["data.missing"]), set(cells["missing"])) == ({0.1, 0.2}, {0})

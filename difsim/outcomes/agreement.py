@@ -12,6 +12,7 @@ from difsim.outcomes.reduce import summarise
 from difsim.outcomes.tidy import by_cell
 from difsim.store import factors
 from difsim.study import Published
+from difsim.study.factors import Data
 
 STANDARD_ERRORS = 3
 
@@ -26,10 +27,13 @@ def judge(ds: xr.Dataset, published: Published) -> tuple[pd.DataFrame, pd.DataFr
     }
     cells = by_cell(ds, summarise(ds, chosen | denominators))
     unjudged = choose(published.unjudged) if published.unjudged else {}
-    keys = [str(key) for key in ds.coords if any(key in row for row in published.values)]
+    # A key that the study leaves out has its default, which a published row must match too.
+    defaults = {"method": None} | {key: field.default for key, field in Data.model_fields.items()}
+    keys = [key for key in defaults if any(key in row for row in published.values)]
     matches: dict[tuple[float | str, ...], list[dict[str, float]]] = {}
     for cell in cells.to_dict("records"):
-        matches.setdefault(tuple(_level(cell[key]) for key in keys), []).append(cell)
+        place = tuple(_level(cell.get(key, defaults[key])) for key in keys)
+        matches.setdefault(place, []).append(cell)
 
     rows = []
     for row in published.values:

@@ -91,7 +91,7 @@ def per_dataset(ds: xr.Dataset, chosen: Mapping[str, Outcome]) -> xr.DataArray:
 
 
 def count_cells(ds: xr.Dataset) -> xr.Dataset:
-    """Cells done, missing, failed and failed in each way, by (condition, method)."""
+    """Cells done, not run, failed and failed in each way, by (condition, method)."""
     ds = _variables(ds, ["status"])
     status = ds["status"].drop_attrs(deep=False).compute(scheduler="threads")  # a byte a cell
     counts = {kind: (status == kind.value).sum("replication") for kind in Status}
@@ -99,7 +99,7 @@ def count_cells(ds: xr.Dataset) -> xr.Dataset:
     return xr.Dataset(
         {
             "done": counts[Status.OK],
-            "missing": missing.sum("replication"),
+            "not_run": missing.sum("replication"),
             "failed": sum(counts[kind] for kind in FAILURES.values()),
         }
         | {name: counts[kind] for name, kind in FAILURES.items()}

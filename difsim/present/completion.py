@@ -11,12 +11,14 @@ from difsim.present.report import Report
 from difsim.store import errors_of, factors, study_of
 
 _STATES = ["done", "missing", "failed"]
+_HEADINGS = {"not_run": "missing", "missing": "data.missing"}  # the second is a factor
 
 
 def progress(ds: xr.Dataset) -> Report:
     """The cells that are done, missing and failed (by kind), by condition and method."""
-    keys, counted = ["condition", *factors(ds)], [*_STATES, *FAILURES]
-    cells = by_cell(ds, count_cells(ds))[[*keys, "method", *counted]]
+    keys = ["condition", *(_HEADINGS.get(key, key) for key in factors(ds))]
+    counted = [*_STATES, *FAILURES]
+    cells = by_cell(ds, count_cells(ds)).rename(columns=_HEADINGS)[[*keys, "method", *counted]]
     totals = {key: int(cells[key].sum()) for key in counted}
     total = sum(totals[state] for state in _STATES)
     shown = _STATES + [kind for kind in FAILURES if totals[kind]]

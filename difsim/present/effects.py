@@ -22,6 +22,8 @@ def anova(ds: xr.Dataset, outcome: str) -> Report:
     cells = cells.dropna(subset="value")
     # Methods are compared over the same conditions, or their means would differ for that reason.
     shared = cells.groupby("condition")["method"].transform("size") == cells["method"].nunique()
+    if cells.empty:
+        raise DifsimError(f"No finished cell has a value of {name}. See `difsim status`.")
     if not shared.any():
         raise DifsimError(f"No condition has a value of {name} for every method yet.")
     used = cells[shared]

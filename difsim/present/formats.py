@@ -130,7 +130,7 @@ def _latex(table: Table) -> str:
     # A longtable breaks across pages, and does not float away from the text about it.
     lines = [
         r"\begingroup\footnotesize\setlength{\tabcolsep}{3pt} % needs booktabs and longtable",
-        r"\setlength{\LTleft}{-20cm plus 1fill}\setlength{\LTright}{\LTleft} % centred at any width",
+        r"\setlength{\LTleft}{-20cm plus 1fill}\setlength{\LTright}{\LTleft}",  # centred
         rf"\begin{{longtable}}{{{'l' * len(table.stub)}{'r' * len(table.columns)}}}",
         rf"\caption{{{_latex_text(f'{table.title}. {table.note}'.strip())}}} \\",
         r"\toprule",

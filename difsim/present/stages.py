@@ -54,7 +54,7 @@ def replay(ds: xr.Dataset, condition: int, replication: int, method: str) -> Rep
     if status == Status.OK:
         parts.append(_items_table(items))
     else:
-        parts.append(f"The cell failed: {status.name.lower()}.")
+        parts.append(f"The cell failed ({status.name.lower()}), so no stage's flags count.")
         parts += replayed.results.errors.values()
     if differing is None:
         parts.append("The store has not run this cell.")

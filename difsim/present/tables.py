@@ -46,7 +46,7 @@ def table(
         untestable = by_cell(ds, outcomes(ds, "untestable"))
     counts["untestable"] = (untestable["untestable"] * untestable["untestable_n"]).fillna(0).round()
 
-    totals = {key: int(counts[key].sum()) for key in ("done", "missing", "failed", "untestable")}
+    totals = {key: int(counts[key].sum()) for key in ("done", "not_run", "failed", "untestable")}
     parts: list[str | Table] = [*filter(None, [study_of(ds).title]), _basis(counts, totals)]
     for name in names:
         if outcome or name not in _ON_REQUEST:
@@ -54,7 +54,7 @@ def table(
     for key, title, note in (
         ("untestable", "Untestable items", "Summed over replications. They count in no rate."),
         ("failed", "Failed cells", "They count in no outcome. `difsim status` gives their kinds."),
-        ("missing", "Cells not run", "Running the study again computes them."),
+        ("not_run", "Cells not run", "Running the study again computes them."),
     ):
         if totals[key]:
             parts.append(layout.table(title, counts[key].map("{:,.0f}".format), key, note))
@@ -70,7 +70,7 @@ def shortfall(totals: dict[str, int]) -> str:
     """A sentence on what the outcomes leave out."""
     return (
         f"{plural(totals['done'], 'cell')} done, {totals['failed']:,} failed and "
-        f"{totals['missing']:,} not run; {plural(totals['untestable'], 'untestable item')}."
+        f"{totals['not_run']:,} not run; {plural(totals['untestable'], 'untestable item')}."
     )
 
 
