@@ -106,7 +106,7 @@ def _fulfil(
                     stack.enter_context(display.running())
                     dispatcher = Dispatcher(stack.enter_context(source), writer, display)
                 dispatcher.complete(Backlog(pieces, list(manifest.planned), cells_per_task))
-            request = target and target.advance(request, store.open(writer.path))
+            request = target.advance(request, store.open(writer.path)) if target else None
     return dispatcher.n_done if dispatcher else 0
 
 

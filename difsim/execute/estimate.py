@@ -48,7 +48,7 @@ def dry_run(
     seconds, size = np.average(trials, axis=0, weights=weights) * n_cells.sum()
     lines = [
         f"Cells to compute: {n_cells.sum():,}",
-        f"Estimated time: {seconds / 3600:.3g} core-hours ({format_time(seconds)} on one core here)",
+        f"Estimated time: {seconds / 3600:.3g} core-hours ({format_time(seconds)} on one core)",
         f"Estimated store size: {format_bytes(int(size))} more in {request.path}",
     ]
     if profile:

@@ -48,6 +48,7 @@ class JobPool(pools.Pool):
         super().__init__(client)
         self._profile, self._private, self._max_jobs = profile, private, max_jobs
         self._jobs: dict[str, Job] = {}  # by the name that their workers bear
+        self._address = client.run_on_scheduler(_contact_address)
         self._cancel = shlex.split(profile.example().cancel_command)
         self._n_submitted = 0
         self._failed: list[str] = []  # since a worker last connected
@@ -106,7 +107,7 @@ class JobPool(pools.Pool):
     def _submit(self) -> None:
         self._n_submitted += 1
         name = f"difsim{self._n_submitted}"
-        job = self._profile.job(self.client.scheduler.address, name, self._private.path)
+        job = self._profile.job(self._address, name, self._private.path)
         script, command = job.job_script(), shlex.split(job.submit_command)
         if not getattr(job, "use_stdin", False):
             command.append(str(self._private.write("job.sh", script)))
@@ -147,7 +148,7 @@ class JobPool(pools.Pool):
             clue = "The last one left no log: it was cancelled, or cannot see that folder."
         return DifsimError(
             f"{len(self._failed)} jobs ended, but their workers never connected. The nodes must "
-            f"reach {self.client.scheduler.address} (the profile's `interface`), run this Python "
+            f"reach {self._address} (the profile's `interface`), run this Python "
             f"(`python`, `job-script-prologue`) and see {self._private.path.parent} "
             f"(`shared-temp-directory`). {clue}"
         )
@@ -190,6 +191,10 @@ def queued(profile: Profile, store: Path, max_jobs: int) -> Iterator[pools.Pool]
                 "Set the profile's `interface` to a network that the nodes share."
             ) from None
         yield JobPool(client, profile, private, max_jobs)
+
+
+def _contact_address(dask_scheduler: Any) -> str:
+    return dask_scheduler.contact_address or dask_scheduler.address
 
 
 def _job_names(dask_scheduler: Any) -> set[str]:

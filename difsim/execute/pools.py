@@ -14,6 +14,7 @@ from difsim.errors import DifsimError
 from difsim.execute.private import PrivateFolder
 
 LOOPBACK = "127.0.0.1:0"
+JOIN_SECONDS = 10
 
 # For the clusters that difsim starts.
 SETTINGS = {
@@ -79,7 +80,7 @@ def started(
 def joined(address: str) -> Iterator[Pool]:
     """Connect to a running scheduler. Dask's own configuration supplies any certificates."""
     try:
-        client = Client(address, set_as_default=False, timeout=10)
+        client = Client(address, set_as_default=False, timeout=JOIN_SECONDS)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise DifsimError(
             f"Cannot join the scheduler at {address}: {error}. Check the address and, "

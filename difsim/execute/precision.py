@@ -43,7 +43,8 @@ class Target:
         """The request that follows a finished one, or None if no condition needs more."""
         positions = {c: i for i, c in enumerate(Manifest.from_attrs(ds.attrs).planned)}
         asked = request.cells.planned
-        part = ds.isel(condition=[positions[c] for c in asked]).sel(method=request.cells.labels)
+        part = ds.isel(condition=[positions[c] for c in asked])
+        part = part.sel({"method": request.cells.labels})
         stop = xr.DataArray([rows.stop for rows in asked.values()], dims="condition")
         start = min(rows.start for rows in asked.values())
         part = part.isel(replication=slice(start, int(stop.max())))

@@ -87,7 +87,7 @@ class Profile:
             return job_class(scheduler, name=name)
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(yaml.SafeLoader):  # type: ignore[misc,unused-ignore]
     """Keeps 1:00:00 as text. YAML makes it 3600, which SLURM would take for minutes."""
 
 

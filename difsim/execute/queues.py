@@ -61,6 +61,7 @@ QUEUES = {
         waiting="[QHWT]",
         ended="[CEF]",
         no_output=("-o /dev/null", "-e /dev/null"),
+        directives=("-S /bin/bash",),  # the default is the user's login shell
     ),
     "sge": Queue(
         "SGEJob",

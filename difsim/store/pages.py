@@ -120,7 +120,7 @@ class Layout:
             arrays[variable.name][tuple(index)] = np.where(np.isnan(new), variable.fill, new)
 
     def encode(self, page: Page, arrays: Values, methods: set[int]) -> dict[str, bytes]:
-        """The files of the chunks that hold these methods (or all), by key, in the order of writing."""
+        """The chunks that hold these methods (or all), by key, in the order of writing."""
         return {
             key: _BLOSC.encode(np.ascontiguousarray(chunk))
             for variable in VARIABLES

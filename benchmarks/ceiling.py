@@ -1,0 +1,132 @@
+"""How many cells a second the driver and its scheduler can absorb.
+
+python benchmarks/ceiling.py [--workers N] [--replications N] [--folder DIR]
+
+Real Dask workers connect over TLS to the driver's real scheduler, and Craig's design is run into
+a real store. Only the workers' own labour is left out, so that hundreds fit on one machine: each
+sleeps for as long as the engine would take, and hands back results that were computed once.
+The ceiling is the cells stored for each second of the driver process's CPU time, all its threads
+together. The rate achieved shows whether these workers were in fact kept busy.
+"""
+
+import argparse
+import asyncio
+import logging
+import multiprocessing
+import os
+import tempfile
+import time
+from pathlib import Path
+from uuid import uuid4
+
+import psutil
+from distributed import Security, Worker
+
+import difsim
+from difsim import cells
+from difsim.execute import pools
+from difsim.execute.backlog import Backlog
+from difsim.execute.dispatch import Dispatcher
+from difsim.execute.display import Display
+from difsim.execute.request import Request
+from difsim.execute.task import Parcel, Task
+from difsim.store.pages import Piece, Values, stage
+from difsim.store.writer import writing
+
+WORKERS_PER_PROCESS = 50
+
+
+def host(
+    address: str, security: Security, count: int, values: Values, cost: float, disk: Path | None
+) -> None:
+    """Serve as several workers, which share the store's disk if one is given."""
+    packed: dict[str, bytes] = {}
+    originals: list[str] = []
+
+    def pretend(task: Task, piece: Piece, block: cells.Block) -> Parcel:
+        parcel = Parcel(piece, cost * len(piece.replications), {})
+        time.sleep(parcel.seconds)
+        if not task.layout.fills_its_chunks(piece):
+            parcel.values = {name: v[: len(piece.replications)] for name, v in values.items()}
+            return parcel
+        page = "c.{}.{}.".format(*piece.page)
+        keys = [key.replace("c.0.0.", page) for key in packed]
+        if not disk:
+            parcel.encoded = dict(zip(keys, packed.values(), strict=True))
+            return parcel
+        for key, original in zip(keys, originals, strict=True):
+            parcel.staged[key] = uuid4().hex
+            os.link(disk / original, task.spool / parcel.staged[key])
+        return parcel
+
+    async def serve() -> None:
+        settings = {"nthreads": 1, "memory_limit": 0, "dashboard_address": pools.LOOPBACK}
+        workers = [Worker(address, security=security, **settings) for _ in range(count)]
+        for worker in workers:
+            await worker
+        await asyncio.gather(*(worker.finished() for worker in workers))
+
+    request = Request.of(difsim.Study.load("craig2017").replace(replications=1000), None, 0)
+    packed |= request.cells.layout.pack(first_page(request), values)
+    originals += stage(packed, disk).values() if disk else []
+    Task._compute = pretend
+    logging.disable(logging.CRITICAL)
+    asyncio.run(serve())
+
+
+def first_page(request: Request) -> Piece:
+    page, rows = next(request.cells.layout.pages(0, range(1000)))
+    return Piece(page, rows, tuple(range(len(request.cells.labels))))
+
+
+def row(folder: Path, n_workers: int, replications: int, slower: int, shared: bool) -> None:
+    study = difsim.Study.load("craig2017").replace(replications=1000 * -(-replications // 1000))
+    request = Request.of(study, folder / "ceiling.zarr", 0)
+    start = time.thread_time()
+    values = cells.compute(request.cells.block(first_page(request))).values
+    cost = slower * (time.thread_time() - start) / 1000
+    with writing(request.path, request.cells) as writer, pools.local(0) as pool:
+        client, disk = pool.client, folder if shared else None
+        for first in range(0, n_workers, WORKERS_PER_PROCESS):
+            count = min(WORKERS_PER_PROCESS, n_workers - first)
+            arguments = (client.scheduler.address, client.security, count, values, cost, disk)
+            process = multiprocessing.get_context("spawn").Process(target=host, args=arguments)
+            process.daemon = True
+            process.start()
+        client.wait_for_workers(n_workers, timeout=300)
+        manifest, pieces = request.against(writer.manifest)
+        dispatcher = Dispatcher(pool, writer, Display(quiet=True))
+        wall, cpu = time.perf_counter(), time.process_time()
+        dispatcher.complete(Backlog(pieces, list(manifest.planned), None))
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        memory = psutil.Process().memory_info().rss
+        for process in multiprocessing.active_children():
+            process.kill()
+    a_worker = len(study.procedures) / cost
+    ceiling = dispatcher.n_done / cpu
+    print(
+        f"| {'yes' if shared else 'no'} | {1e3 * cost:.2f} | {dispatcher.n_done:,} "
+        f"| {n_workers * a_worker:,.0f} | {dispatcher.n_done / wall:,.0f} | {cpu / wall:.0%} "
+        f"| {memory / 1e6:.0f} | {ceiling:,.0f} | {ceiling / a_worker:,.0f} |",
+        flush=True,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workers", type=int, default=200)
+    parser.add_argument("--replications", type=int, default=500_000)
+    parser.add_argument("--folder", help="where the stores go")
+    options = parser.parse_args()
+    print(
+        f"| Workers see the store | ms a dataset | Cells | {options.workers} workers offer (cells/s) "
+        "| Achieved (cells/s) | Driver CPU | Driver (MB) | Ceiling (cells/s) | Ceiling (workers) |"
+    )
+    print("|:--" + "|--:" * 8 + "|")
+    for fewer, slower, shared in ((1, 1, True), (20, 30, True), (10, 1, False)):
+        with tempfile.TemporaryDirectory(dir=options.folder) as folder:
+            row(Path(folder), options.workers, options.replications // fewer, slower, shared)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""Craig's design at up to 50,000 replications: time, memory, files, and the use of two workers.
+
+python benchmarks/scale.py [--replications N] [--folder DIR]
+
+The full size takes about 2 GB in the folder, and needs two idle cores.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from shutil import rmtree
+from typing import NamedTuple
+
+import psutil
+
+DIFSIM = [sys.executable, "-c", "import difsim.cli; difsim.cli.main()"]
+N_CONDITIONS = 21
+
+
+class Cost(NamedTuple):
+    seconds: float
+    driver_mb: float  # peaks of resident memory
+    all_mb: float
+
+
+def measure(*arguments: object) -> Cost:
+    """Run a difsim command, and watch the memory of it and its children."""
+    start, driver_bytes, all_bytes = time.perf_counter(), 0, 0
+    process = psutil.Popen([*DIFSIM, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            sizes = [p.memory_info().rss for p in [process, *process.children(recursive=True)]]
+            driver_bytes, all_bytes = max(driver_bytes, sizes[0]), max(all_bytes, sum(sizes))
+        time.sleep(0.2)
+    if process.returncode:
+        sys.exit(f"difsim {arguments[0]} failed")
+    return Cost(time.perf_counter() - start, driver_bytes / 1e6, all_bytes / 1e6)
+
+
+def row(replications: int, workers: int, store: Path) -> float:
+    """Print one run's figures, and return its time."""
+    options = ("--out", store, "--replications", replications, "--workers", workers, "--quiet")
+    run, table = measure("run", "craig2017", *options), measure("table", store)
+    files = list(store.rglob("*"))
+    megabytes = sum(file.stat().st_size for file in files) / 1e6
+    rmtree(store)
+    n_datasets = N_CONDITIONS * replications
+    print(
+        f"| {n_datasets:,} | {workers} | {run.seconds:.1f} | {1e3 * run.seconds / n_datasets:.3f} "
+        f"| {run.driver_mb:.0f} | {run.all_mb:.0f} | {len(files):,} | {megabytes:,.0f} "
+        f"| {table.seconds:.1f} | {table.driver_mb:.0f} |",
+        flush=True,
+    )
+    return run.seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--replications", type=int, default=50_000)
+    parser.add_argument("--folder", help="where the stores go")
+    options = parser.parse_args()
+    print(
+        "| Datasets | Workers | `run` (s) | ms a dataset | Driver (MB) | All processes (MB) "
+        "| Files and folders | Store (MB) | `table` (s) | `table` (MB) |"
+    )
+    print("|--:" * 10 + "|")
+    with tempfile.TemporaryDirectory(dir=options.folder) as folder:
+        store, fifth = Path(folder, "scale.zarr"), options.replications // 5
+        row(fifth // 5, 2, store)
+        speedup = row(fifth, 1, store) / row(fifth, 2, store)
+        row(options.replications, 2, store)
+    print(f"\nTwo workers are {speedup:.2f} times as fast as one, start-up and tables included.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+import logging
+from functools import partial
+
+import pytest
+from distributed import Client
+
+import difsim
+
+pytest.register_assert_rewrite("harness")
+
+from harness import STUDY  # noqa: E402
+
+
+@pytest.fixture(scope="module")
+def client():
+    """A caller's cluster, within this process, so that it is quick and can be patched."""
+    with Client(
+        processes=False,
+        n_workers=1,
+        threads_per_worker=1,
+        protocol="tcp",
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=logging.CRITICAL,
+        set_as_default=False,
+    ) as client:
+        yield client
+
+
+@pytest.fixture
+def run(client):
+    return partial(difsim.run, client=client)
+
+
+@pytest.fixture
+def study_file(tmp_path):
+    path = tmp_path / "small.toml"
+    path.write_text(STUDY)
+    return path
+
+
+@pytest.fixture
+def study(study_file):
+    return difsim.Study.load(study_file)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "small.zarr"
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """The cells that the `client` fixture's worker computes."""
+    from difsim.execute.task import Task
+
+    found, compute = [], Task._compute
+
+    def spy(self, piece, block):
+        found.extend(
+            (block.condition, replication, procedure.label)
+            for replication in block.replications
+            for procedure in block.procedures
+        )
+        return compute(self, piece, block)
+
+    monkeypatch.setattr(Task, "_compute", spy)
+    return found

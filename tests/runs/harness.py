@@ -1,0 +1,137 @@
+"""What the tests of stores and runs share."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from uuid import uuid4
+
+import numpy as np
+import psutil
+import xarray as xr
+
+import difsim
+from difsim import cells
+from difsim.store import VARIABLES, planned
+from difsim.store.manifest import Manifest
+from difsim.store.metadata import read_manifest
+from difsim.store.variables import STATUS
+
+DIFSIM = [sys.executable, "-c", "import difsim.cli; difsim.cli.main()"]
+METHODS = ["C4-SA(MPT)", "IF-SA(MTT)"]
+STUDY = """
+seed = 11
+replications = 12
+methods = ["C4-SA(MPT)", "IF-SA(MTT)"]
+
+[data]
+n_per_group = 200
+n_items = 10
+dif_percent = [0, 20]
+dif_size = 0.8
+"""
+
+
+def assert_right(path, *, complete=True):
+    """Check each stored cell against the engine, and that every other cell reads as NaN."""
+    ds = difsim.open(path).compute(scheduler="threads")
+    manifest = Manifest.from_attrs(ds.attrs)
+    study = manifest.study
+    for position, condition in enumerate(manifest.planned):
+        part = ds.isel(condition=position)
+        done = part.status.values != 0
+        rows = np.flatnonzero(done.any(axis=1))
+        stop = int(rows.max(initial=0)) + 1
+        block = cells.Block(study.seed, study.item_source, condition, range(stop), study.procedures)
+        fresh = cells.compute(block).values
+        np.testing.assert_array_equal(part.status.values[done], fresh["status"][done[:stop]])
+        for variable in VARIABLES[:-1]:
+            stored = part[variable.name].values
+            if "item" in variable.dims:
+                assert np.isnan(stored[..., condition.n_items :]).all()
+                stored = stored[..., : condition.n_items]
+            known = done if "method" in variable.dims else done.any(axis=1)
+            np.testing.assert_array_equal(stored[known], fresh[variable.name][known[:stop]])
+            assert "method" not in variable.dims or np.isnan(stored[~known]).all()
+        for key, level in study.conditions[condition].items():
+            assert part[key].item() == level
+    assert not complete or not ((ds.status == 0) & planned(ds)).any()
+    return ds
+
+
+def assert_same(first, second):
+    xr.testing.assert_equal(*(difsim.open(p).compute(scheduler="threads") for p in (first, second)))
+
+
+def n_stored(path):
+    if not path.exists():
+        return 0
+    layout = read_manifest(path).layout
+    rows = range(layout.sizes["replication"])
+    conditions = range(layout.sizes["condition"])
+    return sum(np.count_nonzero(layout.read_rows(path, c, rows, STATUS)) for c in conditions)
+
+
+def contents(path):
+    return {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return value
+
+
+class Driver(subprocess.Popen):
+    """A command whose descendants can be found by their environment, even once it is dead."""
+
+    def __init__(self, command, env=(), **options):
+        self.mark = uuid4().hex
+        super().__init__(
+            list(map(str, command)),
+            env={**os.environ, **dict(env), "DIFSIM_TEST_MARK": self.mark},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            **options,
+        )
+
+    def family(self):
+        processes = psutil.process_iter(["environ"])
+        return [
+            p for p in processes if (p.info["environ"] or {}).get("DIFSIM_TEST_MARK") == self.mark
+        ]
+
+    def workers(self):
+        return [p for p in self.family() if "spawn_main" in " ".join(p.cmdline())]
+
+    def listening(self):
+        sockets = [socket for process in self.family() for socket in process.net_connections()]
+        return [socket.laddr for socket in sockets if socket.status == psutil.CONN_LISTEN]
+
+    def finish(self, code=0):
+        """Wait for the exit, see that nothing is left running, and return standard error."""
+        self.output, messages = self.communicate(timeout=150)
+        assert self.returncode == code, messages
+        assert "Traceback" not in messages, messages
+        until(lambda: not self.family(), 30)
+        return messages
+
+
+@contextmanager
+def driving(*arguments, command=(*DIFSIM, "run"), **options):
+    with Driver([*command, *arguments], **options) as driver:
+        try:
+            yield driver
+        finally:
+            if driver.poll() is None:
+                driver.terminate()
+                with suppress(subprocess.TimeoutExpired):
+                    driver.wait(15)
+            for process in driver.family():
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()

@@ -1,0 +1,123 @@
+"""Profiles, job scripts and the queues' listings, none of which needs a queue."""
+
+import shlex
+import subprocess
+
+import pytest
+
+import difsim
+from difsim import DifsimError
+from difsim.execute.jobs import jobs_wanted
+from difsim.execute.profile import Profile
+from difsim.execute.queues import QUEUES
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text):
+        (tmp_path / "site.yaml").write_text(text)
+        return Profile.load(tmp_path / "site.yaml")
+
+    return load
+
+
+DIRECTIVES = {
+    "slurm": [
+        "#SBATCH -N 1",
+        "#SBATCH --cpus-per-task=1",
+        "#SBATCH --mem=2G",
+        "#SBATCH -t 01:00:00",
+    ],
+    "pbs": ["#PBS -l select=1:ncpus=1:mem=1908MB", "#PBS -l walltime=01:00:00"],
+    "sge": ["#$ -l h_rt=01:00:00", "#$ -S /bin/bash", "#$ -cwd"],
+    "lsf": ["#BSUB -n 1", "#BSUB -W 01:00", "#BSUB -J difsim"],
+    "htcondor": ["should_transfer_files = NO", "MY.DaskWorkerCores = 1", "Queue"],
+}
+
+
+@pytest.mark.parametrize("kind", QUEUES)
+def test_bundled_job_scripts(kind):
+    script = Profile.load(kind.upper()).example().job_script()
+    assert set(DIRECTIVES[kind]) <= set(script.splitlines())
+    for argument in ("--nthreads 1", "--tls-key", "--dashboard-address 127.0.0.1:0"):
+        assert argument in script
+
+
+@pytest.mark.parametrize(
+    ("kind", "listing"),
+    [
+        ("slurm", "11 PD\n12 R\n13 CG\n"),
+        (
+            "pbs",
+            "\nhead:\n                                      Req'd  Req'd   Elap\n"
+            "Job ID  Username Queue Jobname SessID NDS TSK Memory Time  S Time\n"
+            "------- -------- ----- ------- ------ --- --- ------ ----- - -----\n"
+            "11.head ann      workq difsim     --    1   1 1908mb 01:00 Q   --\n"
+            "12.hea* ann      workq difsim    4242   1   1 1908mb 01:00 R 00:02\n"
+            "13.head ann      workq difsim    4243   1   1 1908mb 01:00 C 00:09\n",
+        ),
+        (
+            "sge",
+            "job-ID prior name user state submit/start at queue slots ja-task-ID\n-------\n"
+            "   11 0.00000 difsim ann qw  01/02/2027 10:00:00          1\n"
+            "   12 0.55500 difsim ann r   01/02/2027 10:00:05 all.q@n1 1\n"
+            "   13 0.55500 difsim ann Eqw 01/02/2027 10:00:00          1\n",
+        ),
+        ("lsf", "11 PEND\n12 RUN\n13 EXIT\n"),
+        ("htcondor", "11 1\n12 2\n13 5\n"),
+    ],
+)
+def test_listings_tell_waiting_from_running_from_ended(kind, listing):
+    assert QUEUES[kind].read(listing) == {"11": False, "12": True}
+
+
+def test_a_profile_as_people_write_it(load):
+    profile = load(
+        "\ufeffSLURM:\n  Cores: 16\n  memory: 32 GB\n  walltime: 1:30:00\n"
+        "  job_script_prologue: module load python\n  job-extra: ['--qos=long']\n  queue:\n"
+    )
+    script = profile.example().job_script()
+    assert {"#SBATCH -t 1:30:00", "#SBATCH --qos=long", "module load python"} <= set(
+        script.splitlines()
+    )
+    assert "--nthreads 1 " in script
+    assert "--nworkers 16" in script
+    assert [jobs_wanted(profile, seconds, 5) for seconds in (0, 1000, 1e6)] == [1, 3, 5]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "one queue"),
+        ("cores: 4", "one queue"),
+        ("jobqueue: [", "site.yaml"),
+        ("jobqueue: {slum: {cores: 1}}", "Did you mean 'slurm'"),
+        ("slurm: {cores: 1, memory: 2GB, waltime: 5}", "Did you mean 'walltime'"),
+        ("slurm: {memory: 2GB}", "cores should be"),
+        ("slurm: {cores: 1, memory: 4}", "with a unit"),
+        ("slurm: {cores: 1, memory: lots}", "lots"),
+        ("slurm: {cores: 1, memory: 2GB, scheduler-options: {protocol: tcp}}", "'protocol'"),
+        ("htcondor: {cores: 1, memory: 2GB}", "disk"),
+    ],
+)
+def test_a_bad_profile_is_refused(load, text, message):
+    with pytest.raises(DifsimError, match=message):
+        load(text)
+
+
+def test_a_folder_name_stays_text_in_a_job_script(load, tmp_path):
+    folder = tmp_path / "it's $(touch oops); a folder"
+    folder.mkdir()
+    python = shlex.join(["printf", r"%s\n"])
+    profile = load(f"slurm:\n  cores: 1\n  memory: 2GB\n  python: >-\n    {python}")
+    script = profile.job("tls://scheduler", "job", folder).job_script()
+    subprocess.run(["bash", "-c", script], cwd=tmp_path, check=True)
+    assert str(folder / "key.pem") in (folder / "job.log").read_text().splitlines()
+    assert not (tmp_path / "oops").exists()
+
+
+def test_a_machine_without_the_queue_says_so(study, out, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(DifsimError, match="needs `bsub`"):
+        difsim.run(study, out, cluster="lsf")
+    assert not out.exists()

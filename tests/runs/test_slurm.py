@@ -1,0 +1,128 @@
+"""Runs on the one-node SLURM that cluster/test-slurm/start.sh starts."""
+
+import os
+import signal
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from distributed import Client
+from harness import assert_right, assert_same, driving, n_stored, until
+
+CONFIGURATION = Path(os.environ.get("SLURM_CONF", ""))
+
+# Never a site's real queue, which also sets SLURM_CONF.
+pytestmark = pytest.mark.skipif(
+    not CONFIGURATION.is_file() or "ClusterName=difsimtest" not in CONFIGURATION.read_text(),
+    reason="needs the test SLURM: see cluster/test-slurm/start.sh",
+)
+
+
+@pytest.fixture
+def name(request):
+    return f"{request.node.originalname}-{os.getpid()}"
+
+
+@pytest.fixture
+def jobs(name):
+    """A function that lists this test's jobs in some states."""
+
+    def jobs(states="PD,R"):
+        command = ["squeue", "--noheader", "--format=%i", f"--name={name}", f"--states={states}"]
+        return subprocess.check_output(command, text=True).split()
+
+    return jobs
+
+
+@pytest.fixture
+def on_slurm(name, study_file, out, tmp_path):
+    def start(*arguments, **settings):
+        keys = {"name": name, "cores": 1, "memory": "1GB", **settings}
+        (tmp_path / "site.yaml").write_text(yaml.safe_dump({"jobqueue": {"slurm": keys}}))
+        return driving(study_file, "--out", out, "--cluster", tmp_path / "site.yaml", *arguments)
+
+    return start
+
+
+def test_a_study_outlives_its_jobs(on_slurm, jobs, run, study, out, tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import time\nfrom difsim import cells\ncompute = cells.compute\n"
+        "cells.compute = lambda block: time.sleep(0.25) or compute(block)\n"
+    )
+    # SLURM's shortest walltime is a minute, so these jobs end themselves sooner.
+    short = ["--lifetime", "4s", "--lifetime-stagger", "0s", "--preload", str(tmp_path / "slow.py")]
+    options = ("--cells-per-task", 1, "--max-jobs", 1)
+    with on_slurm(*options, cores=2, memory="2GB", worker_extra_args=short) as driver:
+        until(lambda: n_stored(out))
+        [folder] = tmp_path.glob(".difsim-*")
+        assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+        assert stat.S_IMODE((folder / "key.pem").stat().st_mode) == 0o600
+        assert {address.ip for address in driver.listening()} == {"127.0.0.1"}
+        subprocess.run(["scancel", *jobs()], check=True)
+        driver.finish()
+    assert len(jobs("all")) >= 3
+    assert not jobs()
+    assert not folder.exists()
+    run(study, tmp_path / "local")
+    assert_same(out, tmp_path / "local")
+
+
+@pytest.mark.parametrize(("ending", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_no_job_outlives_the_driver(on_slurm, jobs, out, tmp_path, ending, code):
+    with on_slurm("--replications", 200_000, "--max-jobs", 3, cores=2, processes=1) as driver:
+        until(lambda: n_stored(out) and jobs("PD") and jobs("R"))
+        [script] = tmp_path.glob(".difsim-*/job.sh")
+        [address] = [word for word in script.read_text().split() if word.startswith("tls://")]
+        with pytest.raises(OSError, match="Timed out"):
+            Client(address.replace("tls", "tcp"), timeout=0.5, set_as_default=False)
+        os.killpg(driver.pid, ending)
+        driver.finish(code)
+    assert not jobs()
+    assert not list(tmp_path.glob(".difsim-*"))
+    assert_right(out, complete=False)
+
+
+def test_waiting_jobs_are_shown(on_slurm, jobs):
+    with on_slurm(job_extra_directives=["--hold"]) as driver:
+        assert "1 job waiting in the queue" in driver.stderr.readline()
+        driver.terminate()
+        driver.finish(130)
+    assert not jobs()
+
+
+def test_a_rejected_job(on_slurm):
+    with on_slurm(queue="nowhere") as driver:
+        message = driver.finish(1)
+    assert "sbatch rejected the job" in message
+    assert "invalid partition" in message
+
+
+def test_workers_that_never_connect(on_slurm, jobs):
+    with on_slurm(python="/no/such/python") as driver:
+        message = driver.finish(1)
+    assert "never connected" in message
+    assert "/no/such/python: No such file" in message
+    assert not jobs()
+
+
+def test_workers_of_another_version(on_slurm, tmp_path):
+    (tmp_path / "difsim-0.0.1.dist-info").mkdir()
+    (tmp_path / "difsim-0.0.1.dist-info/METADATA").write_text("Name: difsim\nVersion: 0.0.1\n")
+    with on_slurm(job_script_prologue=[f"export PYTHONPATH={tmp_path}"]) as driver:
+        assert "A worker has difsim 0.0.1" in driver.finish(1)
+
+
+def test_the_driver_as_a_batch_job(study_file, out, tmp_path):
+    example = Path(__file__).parents[2] / "cluster/driver.sbatch"
+    env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    command = ["sbatch", "--wait", example]
+    with driving(
+        study_file, "--cluster", "slurm", command=command, cwd=tmp_path, env=env
+    ) as driver:
+        driver.finish()
+    [log] = tmp_path.glob("difsim-driver-*.log")
+    assert "True positive rate" in log.read_text()
+    assert_right(out)
