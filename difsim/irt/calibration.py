@@ -33,6 +33,13 @@ class Separate(Batched):
     covariance: Floats  # (datasets, groups * items * p, groups * items * p)
     status: Ints
 
+    def differences(self) -> tuple[Floats, Floats]:
+        """Focal minus reference parameters, as (datasets, items * p), and their covariance."""
+        difference = (self.parameters[:, 1] - self.parameters[:, 0]).reshape(len(self), -1)
+        size = difference.shape[1]
+        half = self.covariance[:, size:] - self.covariance[:, :size]
+        return difference, half[..., size:] - half[..., :size]
+
 
 class Calibration(Protocol):
     """A model fitted to a batch of datasets.

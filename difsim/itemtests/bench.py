@@ -5,6 +5,8 @@ from dataclasses import replace
 from difsim.batch import Floats, Mask, Memo
 from difsim.design import Analysis
 from difsim.irt.calibration import Calibration
+from difsim.irt.centred import CentredCalibration
+from difsim.irt.cml import ConditionalCalibration
 from difsim.irt.concurrent import ConcurrentCalibration
 from difsim.irt.rasch import RaschCalibration
 from difsim.itemtests.multiplicity import adjusted
@@ -39,13 +41,17 @@ class Bench:
     def calibration(self, analysis: Analysis) -> Calibration:
         key = _fitting_part(analysis)
         if key not in self.calibrations:
-            by_counts = self.complete and key.model == "rasch" and key.information == "observed"
-            self.calibrations[key] = _Remembering(
-                RaschCalibration(self.responses)
-                if by_counts
-                else ConcurrentCalibration(self.responses, key)
-            )
+            self.calibrations[key] = self._calibrate(key)
         return self.calibrations[key]
+
+    def _calibrate(self, analysis: Analysis) -> Calibration:
+        if analysis.anchoring == "mean":
+            return CentredCalibration(self.calibration(replace(analysis, anchoring="equal")))
+        if analysis.estimator == "cml":
+            return ConditionalCalibration(self.responses, complete=self.complete)  # type: ignore
+        if self.complete and analysis.model == "rasch" and analysis.information == "observed":
+            return _Remembering(RaschCalibration(self.responses))
+        return _Remembering(ConcurrentCalibration(self.responses, analysis))
 
 
 def obstacle(analysis: Analysis) -> str | None:

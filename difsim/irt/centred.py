@@ -1,0 +1,68 @@
+"""Mean anchoring: separate Rasch fits, shifted so that the anchor has one mean difficulty.
+
+Nothing is refitted. With d the focal minus the reference difficulties, S their covariance and w the
+anchor's equal weights, item j's DIF is d_j - w'd, and its variance is S_jj - 2 (Sw)_j + w'Sw.
+"""
+
+import numpy as np
+
+from difsim.batch import Floats, Ints, Mask
+from difsim.irt.calibration import Calibration, Contrasts
+
+
+class CentredCalibration:
+    """See `difsim.irt.calibration.Calibration`. An anchor of two or more is contrasted too."""
+
+    def __init__(self, calibration: Calibration) -> None:
+        self.testable, self.separate = calibration.testable, calibration.separate
+        fits = self.separate(np.arange(len(self.testable)))
+        difference, self.covariance = fits.differences()
+        self.difference, self.status = np.where(self.testable, difference, 0), fits.status
+        self.variance = np.where(self.testable, np.einsum("djj->dj", self.covariance), np.nan)
+
+    def anchored(self, rows: Ints, anchor: Mask) -> Contrasts:
+        weights = anchor / anchor.sum(axis=1, keepdims=True)
+        difference = self.difference[rows]
+        with_mean = (self.covariance[rows] @ weights[..., None])[..., 0]
+        of_mean = (weights * with_mean).sum(axis=1, keepdims=True)
+        variance = np.where(weights < 1, self.variance[rows] - 2 * with_mean + of_mean, np.nan)
+        estimate = difference - (weights * difference).sum(axis=1, keepdims=True)
+        return self._contrasts(rows, estimate, variance)
+
+    linked = anchored
+
+    def anchors_in_turn(self, rows: Ints, anchor: Mask) -> Contrasts:
+        """An item is m / (m - 1) times as far from the others' mean as from that of all m."""
+        length = anchor.sum(axis=1, keepdims=True)
+        stretch = np.where(anchor, length / (length - 1), np.nan)
+        whole = self.anchored(rows, anchor)
+        return self._contrasts(rows, whole.estimate * stretch, (whole.se * stretch) ** 2)
+
+    def single_anchors(self, rows: Ints) -> Contrasts:
+        difference, own = self.difference[rows], self.variance[rows]
+        covariance = self.covariance[rows]
+        # Exactly symmetric, so that two items' statistics against each other tie.
+        variance = (own[:, None] + own[..., None]) - (covariance + covariance.mT)
+        np.einsum("djj->dj", variance)[:] = np.nan
+        return self._contrasts(rows, difference[:, None] - difference[..., None], variance)
+
+    def forward_bounds(self, rows: Ints, order: Ints) -> Contrasts:
+        """The contrasts themselves, but for a margin that covers rounding."""
+        n_steps = order.shape[1]
+        running_mean = np.tri(n_steps) / np.arange(1, n_steps + 1)[:, None]
+        with_mean = running_mean @ self.covariance[rows[:, None], order]
+        within = np.take_along_axis(with_mean, order[:, None], axis=2)
+        of_mean = np.einsum("dsm,sm->ds", within, running_mean)[..., None]
+        variance = self.variance[rows, None] - 2 * with_mean + of_mean
+        variance *= 1 - 1e-9
+        variance[np.arange(len(rows)), 0, order[:, 0]] = np.nan
+        mean = running_mean @ self.difference[rows[:, None], order, None]
+        return self._contrasts(rows, self.difference[rows, None] - mean, variance)
+
+    def _contrasts(self, rows: Ints, estimate: Floats, variance: Floats) -> Contrasts:
+        """The groups are independent, so there is no covariance between them to leave out."""
+        se, covariance = np.sqrt(variance), variance[..., None, None]
+        estimate += 0 * se  # NaN where there is no test
+        return Contrasts(
+            estimate[..., None], covariance, covariance, estimate, se, self.status[rows]
+        )
