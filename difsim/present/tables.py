@@ -75,7 +75,7 @@ def shortfall(totals: dict[str, int]) -> str:
 
 
 def _basis(counts: pd.DataFrame, totals: dict[str, int]) -> str:
-    fewest, most = counts["done"].min(), counts["done"].max()
+    fewest, most = (counts["done"] + counts["failed"]).agg(["min", "max"])
     replications = (
         f"{fewest:,} to {most:,} replications" if fewest < most else plural(most, "replication")
     )
