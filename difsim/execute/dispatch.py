@@ -1,6 +1,8 @@
 """The driver's loop: keep the workers fed, and store what they return."""
 
+import pickle
 import time
+import traceback
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from dataclasses import replace
@@ -92,10 +94,7 @@ class Dispatcher:
         except (CancelledError, OSError):
             raise _scheduler_lost() from None
         if isinstance(result, str):
-            raise DifsimError(
-                f"A worker has {result}, but this run has {software()}. "
-                "Give the workers the same Python environment."
-            )
+            raise DifsimError(result)
         return result
 
     def _store(self, parcel: Parcel) -> None:
@@ -116,19 +115,33 @@ class Dispatcher:
 
 
 def _performer(expected: str) -> Callable[[bytes], list[Parcel] | str]:
-    """A function that runs a pickled task, or names the worker's software if that differs.
+    """A function that runs a pickled task, or says why it could not.
 
     Being nested, it is sent by value, so it works where difsim is absent or of another version.
     """
 
     def difsim_cells(task: bytes) -> "list[Parcel] | str":
-        import pickle
-
         try:
             from difsim.execute.task import software
+
+            found = software()
         except ImportError as error:
-            return f"no working difsim ({error})"
-        return pickle.loads(task)() if software() == expected else software()
+            found = f"no working difsim ({error})"
+        if found != expected:
+            return (
+                f"A worker has {found}, but this run has {expected}. "
+                "Give the workers the same Python environment."
+            )
+        try:
+            return pickle.loads(task)()
+        except MemoryError:
+            raise
+        except Exception as error:  # as text, since Dask hangs on one that it cannot unpickle
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            return (
+                f"A worker raised {error!r} at {place.filename}, line {place.lineno}, outside any "
+                "method. Finished cells are stored."
+            )
 
     return difsim_cells
 

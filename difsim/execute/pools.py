@@ -1,10 +1,12 @@
 """Where workers come from: this machine, a scheduler's address, or the caller's client."""
 
 import logging
+import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
+from multiprocessing import resource_tracker
 from typing import Any
 
 import dask
@@ -57,23 +59,21 @@ def started(
     n_workers: int, private: PrivateFolder, scheduler_options: dict[str, Any], **where: Any
 ) -> Iterator[Client]:
     """Start a scheduler with TLS on a host or an interface, and any single-threaded workers."""
-    with (
-        dask.config.set(SETTINGS),
-        _main_not_imported(),
-        LocalCluster(
-            n_workers=n_workers,
-            threads_per_worker=1,
-            security=private.security(),
-            memory_limit=None,
-            local_directory=str(private.path),
-            silence_logs=logging.CRITICAL,
-            dashboard_address=LOOPBACK,
-            scheduler_kwargs={"dashboard": False, **scheduler_options},
-            **where,
-        ) as cluster,
-        Client(cluster, set_as_default=False, direct_to_workers=True) as client,
-    ):
-        yield client
+    with dask.config.set(SETTINGS), _main_not_imported(), ExitStack() as stack:
+        with _deaf_to_ctrl_c():
+            cluster = LocalCluster(
+                n_workers=n_workers,
+                threads_per_worker=1,
+                security=private.security(),
+                memory_limit=None,
+                local_directory=str(private.path),
+                silence_logs=logging.CRITICAL,
+                dashboard_address=LOOPBACK,
+                scheduler_kwargs={"dashboard": False, **scheduler_options},
+                **where,
+            )
+            stack.enter_context(cluster)
+        yield stack.enter_context(Client(cluster, set_as_default=False, direct_to_workers=True))
 
 
 @contextmanager
@@ -103,3 +103,17 @@ def _main_not_imported() -> Iterator[None]:
         yield
     finally:
         main.__spec__ = spec
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Block SIGINT in the threads and processes started here, so that only the driver hears it."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it later would lift the block
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -165,8 +165,9 @@ def sabotage(tmp_path, code):
 
 RAISE = f"""
 from difsim import cells
-parse = cells.parse
-cells.parse = lambda name: (lambda *_: 1 / 0) if name == "{METHODS[1]}" else parse(name)
+cells.parse = lambda name, parse=cells.parse: (
+    (lambda *_: 1 / 0) if name == "{METHODS[1]}" else parse(name)
+)
 """
 
 
@@ -185,8 +186,7 @@ def test_a_method_that_raises(run, study, study_file, out, tmp_path, computed):
 CRASH = """
 import os, signal
 from difsim import cells
-compute = cells.compute
-cells.compute = lambda block: (
+cells.compute = lambda block, compute=cells.compute: (
     os.kill(os.getpid(), signal.SIGKILL) if block.condition.dif_items else compute(block)
 )
 """

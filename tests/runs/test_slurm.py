@@ -49,8 +49,8 @@ def on_slurm(name, study_file, out, tmp_path):
 
 def test_a_study_outlives_its_jobs(on_slurm, jobs, run, study, out, tmp_path):
     (tmp_path / "slow.py").write_text(
-        "import time\nfrom difsim import cells\ncompute = cells.compute\n"
-        "cells.compute = lambda block: time.sleep(0.25) or compute(block)\n"
+        "import time\nfrom difsim import cells\n"
+        "cells.compute = lambda block, f=cells.compute: time.sleep(0.12) or f(block)\n"
     )
     # SLURM's shortest walltime is a minute, so these jobs end themselves sooner.
     short = ["--lifetime", "4s", "--lifetime-stagger", "0s", "--preload", str(tmp_path / "slow.py")]
