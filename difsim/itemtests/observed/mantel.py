@@ -1,0 +1,98 @@
+"""The Mantel-Haenszel family: tests of group by item score, within matching scores."""
+
+from itertools import combinations_with_replacement
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from difsim.batch import Floats
+from difsim.itemtests.observed.algebra import solve
+from difsim.itemtests.observed.results import chi_square_tests
+from difsim.itemtests.observed.tables import Tables, ratio, total
+from difsim.itemtests.tester import Tests
+
+DELTA_PER_LOGIT = -2.35
+
+
+def mantel(tables: Tables, *, corrected: bool) -> Tests:
+    """Mantel's test of the focal group's sum of item scores: Mantel-Haenszel for a binary item.
+
+    Only a binary item is ``corrected`` for continuity.
+    """
+    pooled, n, excess, spread = _hypergeometric(tables.counts)
+    score = np.arange(len(pooled))[:, None, None]
+    first, second = total(score * pooled), total(score**2 * pooled)
+    variance = total(spread * (n * second - first**2))
+    gap = np.abs(total(score[:, 0] * excess))
+    if corrected:
+        binary = ~pooled[2:].any(axis=(0, 1))
+        gap -= 0.5 * (binary & (gap > 0.5 - 1e-9))  # never past zero; a half may be rounded down
+    df = (variance > 0).astype(int)
+    return chi_square_tests(ratio(gap**2, variance), df, *log_odds_ratio(tables.counts))
+
+
+def generalised(tables: Tables) -> Tests:
+    """The test of the focal group's counts in all categories, taken as unordered."""
+    pooled, n, excess, spread = _hypergeometric(tables.counts)
+    covariance = np.stack([-total(spread * category * pooled, axis=1) for category in pooled])
+    diagonal = np.arange(len(pooled))
+    covariance[diagonal, diagonal] = total(spread * pooled * (n - pooled), axis=1)
+    solution, pivots = solve(covariance, excess)
+    df = (pivots > 0).sum(axis=0)
+    return chi_square_tests(total(solution * excess), df, *log_odds_ratio(tables.counts))
+
+
+def log_odds_ratio(counts: Floats) -> tuple[Floats, Floats]:
+    """Liu and Agresti's cumulative log odds ratio and its standard error, where they are finite.
+
+    Their variance is averaged with its mirror image, so that it favours neither group. For a
+    binary item these are then Mantel and Haenszel's ratio, with the standard error of Robins,
+    Breslow and Greenland.
+    """
+    below = counts.copy()
+    for category in range(1, counts.shape[1]):
+        below[:, category] += below[:, category - 1]
+    below = below / np.maximum(below[0, -1] + below[1, -1], 1)
+    n = total(counts[0] + counts[1])
+    # At each (cut, matching score, table), the shares of a 2 x 2 table: focal low and high are
+    # a and b, and reference low and high are c and d.
+    (c, a), (d, b) = below[:, :-1], below[:, -1:] - below[:, :-1]
+    harder, easier = total(n * total(a * d)), total(n * total(b * c))
+    odds = np.where(harder > 0, ratio(harder, easier), np.nan)
+    focal, reference = a + odds * b, d + odds * c
+    terms = np.zeros_like(n)
+    for low, high in combinations_with_replacement(range(len(a)), 2):
+        terms += (0.5 if low == high else 1) * (
+            a[low] * d[high] * (focal[high] + reference[low])
+            + odds * b[high] * c[low] * (focal[low] + reference[high])
+        )
+    return np.log(odds), ratio(np.sqrt(total(n * terms)), harder)
+
+
+def ets_classes(tests: Tests) -> tuple[Floats, NDArray[np.str_]]:
+    """ETS's delta and class for binary items, from their Mantel-Haenszel tests.
+
+    Delta is negative if the item is harder for the focal group. Class A is |delta| under 1 or not
+    significant at .05; C is |delta| of 1.5 or more and significantly over 1; B is the rest. An
+    item with no test, or a significant one with no finite delta, has the class "".
+    """
+    delta = DELTA_PER_LOGIT * tests.estimate
+    size, se = np.abs(delta), abs(DELTA_PER_LOGIT) * tests.se
+    negligible = (tests.p_value >= 0.05) | (size < 1)
+    large = (size >= 1.5) & (size - 1 > special.ndtri(0.95) * se)
+    return delta, np.select([negligible, large, size >= 1], ["A", "C", "B"], "")
+
+
+def _hypergeometric(counts: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The margins, and the focal counts' distribution given them.
+
+    ``pooled`` is (categories, matching scores, tables), and ``n`` its sum over categories.
+    ``excess`` is the focal group's observed minus expected counts, as (categories, tables).
+    Within a matching score their covariance is ``spread`` * (n diag(pooled) - pooled pooled').
+    """
+    pooled = counts[0] + counts[1]
+    n_reference, n_focal = total(counts, axis=1)
+    n = n_reference + n_focal
+    excess = total((counts[1] * n_reference - counts[0] * n_focal) / np.maximum(n, 1), axis=1)
+    return pooled, n, excess, n_reference * n_focal / np.maximum(n * n * (n - 1), 1)

@@ -1,0 +1,85 @@
+"""The tester that matches people on their observed scores."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from difsim.batch import Ints, Mask, Memo
+from difsim.itemtests.observed.tables import Tables, Tally
+from difsim.itemtests.tester import Tests
+from difsim.status import Status
+
+# Tables are made and tested about this many cells at a time, to stay in a processor's cache.
+CELLS = 120_000
+
+
+class MatchingTester:
+    """See `difsim.itemtests.tester.Tester`. ``test`` needs ``shortest`` other anchor items."""
+
+    def __init__(self, tally: Tally, test: Callable[[Tables], Tests], shortest: int) -> None:
+        self.tally, self.test, self.shortest = tally, test, shortest
+        self.testable = tally.testable
+        self._outside = Memo(lambda rows, anchor: self._against(rows, anchor, ~anchor))
+        self._inside = Memo(lambda rows, anchor: self._against(rows, anchor, anchor))
+
+    def anchored(self, rows: Ints, anchor: Mask) -> Tests:
+        return self._outside(rows, anchor)
+
+    def anchors_in_turn(self, rows: Ints, anchor: Mask) -> Tests:
+        return self._inside(rows, anchor)
+
+    def linked(self, rows: Ints, anchor: Mask) -> Tests:
+        return self.anchors_in_turn(rows, anchor).where(anchor, self.anchored(rows, anchor))
+
+    def single_anchors(self, rows: Ints) -> Tests:
+        return self._single_anchors[rows]
+
+    def surely_unflagged(self, rows: Ints, order: Ints, alpha: float) -> Mask:
+        return np.zeros((*order.shape, self.testable.shape[1]), bool)
+
+    @cached_property
+    def _single_anchors(self) -> Tests:
+        n_items, n_categories = self.testable.shape[1], self.tally.n_categories
+        wanted = self.testable[:, None] & self.testable[..., None] & ~np.eye(n_items, dtype=bool)
+        if self.shortest > 1:
+            return Tests.none(wanted.shape, Status.NO_ANCHOR)
+        rows = np.arange(len(wanted))
+        return self._fill(
+            wanted,
+            n_items**2 * 2 * n_categories * (2 * n_categories - 1),
+            lambda some: self.tally.pairs(rows[some], wanted[some]),
+        )
+
+    def _against(self, rows: Ints, anchor: Mask, studied: Mask) -> Tests:
+        length = anchor.sum(axis=1, keepdims=True)
+        wanted = studied & self.testable[rows] & (length - anchor >= self.shortest)
+        table_cells = 2 * self.tally.n_categories * self.tally.n_scores(rows, anchor)
+        tests = self._fill(
+            wanted,
+            table_cells * wanted.sum(axis=1).max(),
+            lambda some: self.tally.against(rows[some], anchor[some], wanted[some]),
+        )
+        tests.status[length[:, 0] < self.shortest] = Status.NO_ANCHOR
+        return tests
+
+    def _fill(self, wanted: Mask, dataset_cells: int, tabulate: Callable[[slice], Tables]) -> Tests:
+        """Test the wanted (datasets, ..., items), given the tables of any run of datasets."""
+        tests = Tests.none(wanted.shape, Status.OK)
+        parts = []
+        for some in _runs(len(wanted), dataset_cells):
+            tables = tabulate(some)
+            *cells, n_tables = tables.counts.shape
+            parts += [self.test(tables.part(run)) for run in _runs(n_tables, int(np.prod(cells)))]
+        if parts:
+            found = Tests.concatenate(parts)
+            for name in ("statistic", "p_value", "estimate", "se"):
+                getattr(tests, name)[wanted] = getattr(found, name)
+            failed = found.status != Status.OK
+            tests.status[wanted.nonzero()[0][failed]] = found.status[failed]
+        return tests
+
+
+def _runs(n: int, cells_each: int) -> list[slice]:
+    step = max(CELLS // max(cells_each, 1), 1)
+    return [slice(start, start + step) for start in range(0, n, step)]
