@@ -1,7 +1,14 @@
 """Results on disk: a Zarr store that is written as a run goes, and is always safe to open."""
 
-from difsim.store.merging import merge
-from difsim.store.reading import block_of, errors_of, factors, open, planned, study_of
+from typing import TYPE_CHECKING
+
+from difsim.lazy import on_first_use
 from difsim.store.variables import VARIABLES
 
 __all__ = ["VARIABLES", "block_of", "errors_of", "factors", "merge", "open", "planned", "study_of"]
+
+if TYPE_CHECKING:
+    from difsim.store.merging import merge
+    from difsim.store.reading import block_of, errors_of, factors, open, planned, study_of
+else:
+    __getattr__ = on_first_use(__name__, merging=["merge"], reading=__all__)

@@ -54,6 +54,7 @@ VARIABLES = (
     _real("estimate", CELL_ITEMS, "the estimated DIF; positive if harder for the focal group"),
     _real("se", CELL_ITEMS, "the estimate's standard error"),
     _whole("stages", CELLS, "<i2", "the number of stages that the method took"),
+    _real("rival", CELLS, "the support for a clearly different anchor, relative to the chosen one"),
     _whole("flagged", CELL_ITEMS, "i1", "1 if the method flags the item"),
     STATUS,
 )

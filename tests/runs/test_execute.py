@@ -1,6 +1,7 @@
 """Schedules, clusters, options and the target precision."""
 
 import socket
+import subprocess
 import sys
 from collections import Counter
 
@@ -42,6 +43,18 @@ asyncio.run(cell())
         assert driver.finish() == ""
     assert driver.output == "top\n"
     assert_right(out)
+
+
+def test_a_worker_imports_little():
+    script = "import sys, difsim.execute.task; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"pandas", "pydantic", "xarray", "zarr"}.intersection(imported)
+
+
+def test_an_exception_outside_any_method_is_named(run, study, out, monkeypatch):
+    monkeypatch.setattr("difsim.cells.compute", lambda block: 1 / 0)
+    with pytest.raises(DifsimError, match="A worker raised ZeroDivisionError"):
+        run(study, out)
 
 
 def test_workers_need_not_see_the_store(run, study, out, monkeypatch):

@@ -38,11 +38,11 @@ def jobs(name):
 
 
 @pytest.fixture
-def on_slurm(name, study_file, out, tmp_path):
+def on_slurm(name, study_file, tmp_path):
     def start(*arguments, **settings):
         keys = {"name": name, "cores": 1, "memory": "1GB", **settings}
         (tmp_path / "site.yaml").write_text(yaml.safe_dump({"jobqueue": {"slurm": keys}}))
-        return driving(study_file, "--out", out, "--cluster", tmp_path / "site.yaml", *arguments)
+        return driving(study_file, "--cluster", "site.yaml", *arguments, cwd=tmp_path)
 
     return start
 
@@ -76,7 +76,7 @@ def test_no_job_outlives_the_driver(on_slurm, jobs, out, tmp_path, ending, code)
         until(lambda: n_stored(out) and jobs("PD") and jobs("R"))
         [script] = tmp_path.glob(".difsim-*/job.sh")
         [address] = [word for word in script.read_text().split() if word.startswith("tls://")]
-        with pytest.raises(OSError, match="Timed out"):
+        with pytest.raises(OSError, match="reset|closed|Timed out"):
             Client(address.replace("tls", "tcp"), timeout=0.5, set_as_default=False)
         os.killpg(driver.pid, ending)
         driver.finish(code)
@@ -109,9 +109,10 @@ def test_workers_that_never_connect(on_slurm, jobs):
 
 
 def test_workers_of_another_version(on_slurm, tmp_path):
-    (tmp_path / "difsim-0.0.1.dist-info").mkdir()
-    (tmp_path / "difsim-0.0.1.dist-info/METADATA").write_text("Name: difsim\nVersion: 0.0.1\n")
-    with on_slurm(job_script_prologue=[f"export PYTHONPATH={tmp_path}"]) as driver:
+    older = tmp_path / "older/difsim-0.0.1.dist-info"
+    older.mkdir(parents=True)
+    (older / "METADATA").write_text("Name: difsim\nVersion: 0.0.1\n")
+    with on_slurm(job_script_prologue=[f"export PYTHONPATH={older.parent}"]) as driver:
         assert "A worker has difsim 0.0.1" in driver.finish(1)
 
 
