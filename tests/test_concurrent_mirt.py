@@ -38,7 +38,7 @@ def assert_same_statistics(contrasts, case):
 def test_anchored_fits_agree_with_mirt(name):
     case = FITS["anchored"][name]
     calibration, anchor = calibrate(case)
-    fit, items = calibration.anchored_fit(0, anchor), np.array(case["items"])
+    fit, items = calibration.datasets[0].anchored(anchor), np.array(case["items"])
     assert_allclose(fit.items[..., :2], items[..., :2], atol=1e-3)
     if case["guessing"] == "estimate":
         assert_allclose(expit(fit.items[..., 2]), items[..., 2], atol=1e-3)

@@ -49,6 +49,11 @@ class Constraints:
         self._items, self._moments = unpack(self.place, self.p)
         self._rows = np.arange(self.size - 4).reshape(self._items.shape)
 
+    def impose(self, vector: Floats) -> Floats:
+        """Give the parameters that must be equal their mean."""
+        means = np.bincount(self.place, vector) / np.bincount(self.place)
+        return np.where(self.place < len(self.free), means[self.place], vector)
+
     def spread(self, step: Floats) -> Floats:
         """Turn a change in the free parameters into a change in all."""
         return np.append(step, 0.0)[self.place]

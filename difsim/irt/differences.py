@@ -1,10 +1,13 @@
-"""From a two-group fit to each item's contrast, by the delta method."""
+"""From a two-group fit to each item's contrast, by the delta method.
+
+Items are given by their positions among those that the fit kept.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from difsim.batch import Floats, Ints
+from difsim.batch import Floats, Ints, Mask
 from difsim.irt.fits import Fit
 
 
@@ -18,6 +21,14 @@ class Pairs(NamedTuple):
 def pairs(fit: Fit, items: Ints) -> Pairs:
     """The items as they were fitted."""
     return _gather(fit, _positions(fit, items))
+
+
+def anchored_pairs(fit: Fit, anchor: Mask, items: Ints, unit_slopes: bool) -> Pairs:
+    """The items on an anchor's scale. For an anchor of one item, the separate fit will do."""
+    held = np.flatnonzero(anchor[fit.kept])
+    if unit_slopes or len(held) == 1:
+        return through_anchor(fit, held[:1], items, centre=unit_slopes)
+    return pairs(fit, items)
 
 
 def through_anchor(fit: Fit, anchor: Ints, items: Ints, centre: bool) -> Pairs:
@@ -66,7 +77,7 @@ def contrast(pairs: Pairs, unit_slopes: bool) -> tuple[Floats, Floats, Floats, F
 
 def _positions(fit: Fit, items: Ints) -> Ints:
     _, n_items, p = fit.items.shape
-    return np.asarray(items)[..., None] * p + np.array([0, 1, n_items * p, n_items * p + 1])
+    return items[..., None] * p + np.array([0, 1, n_items * p, n_items * p + 1])
 
 
 def _gather(fit: Fit, positions: Ints) -> Pairs:

@@ -1,13 +1,13 @@
 """One dataset's two-group fits: separate, anchored, and with the focal group's moments fixed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
 from difsim.batch import Floats, Ints, Mask
 from difsim.design import Information
-from difsim.irt.constraints import FOCAL, MEAN, REFERENCE, SD, Constraints, pull_back, unpack
+from difsim.irt.constraints import FOCAL, MEAN, SD, Constraints, pull_back, unpack
 from difsim.irt.items import ItemModel
 from difsim.irt.marginal import Expansion, Likelihood
 from difsim.irt.newton import foresee, maximise
@@ -19,13 +19,14 @@ MAX_INFLATION = 1e5
 
 @dataclass(frozen=True)
 class Fit:
-    """Estimates on the common scale, with the reference group first.
+    """Estimates for the ``kept`` items of a test, with the reference group first.
 
-    ``vector`` holds ``items`` and then ``moments``. Its ``covariance`` is 0 for a fixed parameter,
-    and NaN unless the status is OK.
+    ``vector`` holds ``items`` and then ``moments``. Its ``covariance`` is 0 for a fixed parameter.
+    None of them means anything unless the status is OK.
     """
 
     status: Status
+    kept: Ints
     log_likelihood: float  # without the prior
     vector: Floats
     covariance: Floats
@@ -33,7 +34,7 @@ class Fit:
 
     @property
     def items(self) -> Floats:
-        """(groups, items, p): slope, intercept and, where it is estimated, logit(c)."""
+        """(groups, kept items, p): slope, intercept and, where it is estimated, logit(c)."""
         return unpack(self.vector, self.expansion.items.shape[2])[0]
 
     @property
@@ -43,12 +44,18 @@ class Fit:
 
 
 class Fitter:
-    """Fits of one item model to each group's (people, items) scores."""
+    """Fits to the ``kept`` columns of each group's (people, items) scores.
 
-    def __init__(self, model: ItemModel, groups: list[Ints], information: Information) -> None:
-        self.model, self._groups, self._information = model, groups, information
-        self._likelihood = Likelihood(model, groups)
-        self._no_anchor = np.zeros(groups[0].shape[1], bool)
+    An anchor is a mask over all the columns.
+    """
+
+    def __init__(
+        self, model: ItemModel, information: Information, groups: list[Ints], kept: Ints
+    ) -> None:
+        self.model, self.kept, self._information = model, kept, information
+        self._groups = [np.asfortranarray(scores[:, kept]) for scores in groups]
+        self._likelihood = Likelihood(model, self._groups)
+        self._no_anchor = np.zeros(len(kept), bool)
 
     def separate(self) -> Fit:
         """Fit each group on a scale of its own."""
@@ -61,63 +68,55 @@ class Fitter:
 
     def anchored(self, anchor: Mask, separate: Fit) -> Fit:
         """Fit with the anchor equal across groups, and the focal mean and SD free."""
-        constraints = Constraints(self.model, anchor)
-        vector = separate.vector.copy()
-        items, _ = unpack(vector, constraints.p)
-        items[:, anchor] = items[:, anchor].mean(axis=0)
-        vector = foresee(separate.expansion, constraints, vector, steps=3)
+        constraints = Constraints(self.model, anchor[self.kept])
+        vector, _ = foresee(separate.expansion, constraints, constraints.impose(separate.vector), 3)
         return self._fit(constraints, vector, separate.expansion.missing)
 
     def released(self, anchor: Mask, tighter: Fit) -> Fit:
-        """The same as ``anchored``, from a fit whose anchor has an item or two more."""
-        constraints = Constraints(self.model, anchor)
-        vector = foresee(tighter.expansion, constraints, tighter.vector, steps=1)
+        """The same as ``anchored``, from a fit whose anchor has one item more."""
+        constraints = Constraints(self.model, anchor[self.kept])
+        vector, _ = foresee(tighter.expansion, constraints, tighter.vector, 1)
         return self._fit(constraints, vector, tighter.expansion.missing)
 
     def fixed_focal(self, moments: Floats, separate: Fit) -> Fit:
         """Fit with no anchor, and the focal group's mean and SD fixed at ``moments``."""
-        vector = separate.vector.copy()
-        items, all_moments = unpack(vector, len(self.model.shared))
+        vector, p = separate.vector.copy(), len(self.model.shared)
+        items, all_moments = unpack(vector, p)
         all_moments[FOCAL] = moments
         if self.model.unit_slopes:  # then the SD is a real constraint
             items[FOCAL] -= moments[MEAN] * self.model.intercepts
             constraints = Constraints(self.model, self._no_anchor, fixed_focal=True)
             return self._fit(constraints, vector, separate.expansion.missing)
-        # Otherwise only the unit changes: a linear map of the separate fit.
-        change = np.eye(len(self.model.shared))
+        # Otherwise only the origin and unit change, which is a linear map of the separate fit.
+        change = np.eye(p)
         change[0, 0] = 1 / moments[SD]
         change[self.model.intercepts, 0] = -moments[MEAN] / moments[SD]
         items[FOCAL] = items[FOCAL] @ change.T
-        covariance, size = separate.covariance.copy(), items[REFERENCE].size
+        covariance, size = separate.covariance.copy(), items[FOCAL].size
         for matrix in (covariance, covariance.T):
             rows = matrix[size : 2 * size]
-            rows[:] = (change @ rows.reshape(-1, len(change), len(vector))).reshape(size, -1)
-        return Fit(separate.status, separate.log_likelihood, vector, covariance, separate.expansion)
+            rows[:] = (change @ rows.reshape(-1, p, len(vector))).reshape(size, -1)
+        return replace(separate, vector=vector, covariance=covariance)
 
     def _fit(self, constraints: Constraints, vector: Floats, missing: Floats | None) -> Fit:
         solution = maximise(self._likelihood, constraints, vector, missing)
-        status, information, point = solution.status, solution.information, solution.point
-        covariance = np.full((constraints.size,) * 2, np.nan)
-        if status == Status.OK:
-            if self._information == "cross-product":
-                jacobian = constraints.jacobian(solution.vector)
-                information = pull_back(point.cross_product(), jacobian)
-            inverse = _inverse(information)
-            if inverse is None:
-                status = Status.SINGULAR
-            else:
-                covariance = inverse[constraints.place][:, constraints.place]
-        return Fit(status, point.log_likelihood, solution.vector, covariance, solution.expansion)
+        status, vector, information = solution.status, solution.vector, solution.information
+        if status == Status.OK and self._information == "cross-product":
+            information = pull_back(solution.point.cross_product(), constraints.jacobian(vector))
+        covariance = invert(information, constraints)
+        if status == Status.OK and np.isnan(covariance[0, 0]):
+            status = Status.SINGULAR
+        log_prior = self.model.log_prior(unpack(vector, constraints.p)[0][0])[0]
+        log_likelihood = solution.log_posterior - log_prior
+        return Fit(status, self.kept, log_likelihood, vector, covariance, solution.expansion)
 
 
-def _inverse(information: Floats) -> Floats | None:
-    """The inverse, with a last row and column of zeros for the fixed parameters."""
+def invert(information: Floats, constraints: Constraints) -> Floats:
+    """All parameters' covariance, from the free ones' information. NaN if that is singular."""
     factor, failed = dpotrf(information, lower=True)
-    if failed:
-        return None
     lower = dpotri(factor, lower=True)[0]
-    if not (lower.diagonal() * information.diagonal() < MAX_INFLATION).all():
-        return None
-    inverse = np.zeros((len(lower) + 1,) * 2)
+    if failed or (lower.diagonal() * information.diagonal()).max() > MAX_INFLATION:
+        return np.full((constraints.size,) * 2, np.nan)
+    inverse = np.zeros((len(lower) + 1,) * 2)  # with the fixed parameters' spare place
     inverse[:-1, :-1] = lower + lower.T - np.diag(lower.diagonal())
-    return inverse
+    return inverse[constraints.place][:, constraints.place]

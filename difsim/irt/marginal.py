@@ -58,15 +58,14 @@ class Point:
         counts = np.array(by_group)
         # The prior is on shared parameters, so one group carries it.
         log_prior, prior_gradient, self._prior_curvature = model.log_prior(items[0])
-        self.log_likelihood = float(sum(log_likelihoods))
-        self.log_posterior = self.log_likelihood + log_prior
+        self.log_posterior = float(sum(log_likelihoods) + log_prior)
         self.gradient = np.einsum("gipcq,gicq->gip", curves.score, counts)
         self.gradient[0] += prior_gradient
         self.complete = curves.information(counts)
         np.einsum("ipp->ip", self.complete[0])[:] += self._prior_curvature
 
     def missing(self) -> Floats:
-        """The sum over people of the posterior covariance of their scores. This is the dear part."""
+        """The sum over people of the posterior covariance of their scores: the dear part."""
         parts = zip(self._groups, self._curves.score, self._posteriors, strict=True)
         moments = [patterns.second_moment(score, posterior) for patterns, score, posterior in parts]
         return np.array(moments) - self._cross_product

@@ -7,7 +7,7 @@ earlier point for as long as the steps shrink quickly. It is always exact at the
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.linalg.lapack import dposv
 
 from difsim.batch import Floats
 from difsim.irt.constraints import Constraints, pull_back
@@ -15,10 +15,9 @@ from difsim.irt.marginal import Expansion, Likelihood, Point
 from difsim.status import Status
 
 MAX_ITERATIONS = 100
-# The squared length of the last step, in standard errors. That step is still taken, so the
-# estimates are far closer than this; it bounds where the information was evaluated.
-TOLERANCE = 1e-6
-MAX_LAST_STEP = 1e-2  # a runaway parameter takes long steps that gain nothing
+# The last step moves no parameter this far. It is still taken, so estimates are exact to its square,
+# and standard errors, which are from before it, to less than this share.
+TOLERANCE = 1e-3
 MAX_STEP = 1.5
 SLOW = 0.05  # a squared step that is this share of the one before calls for a new Hessian
 
@@ -29,6 +28,7 @@ class Solution:
 
     status: Status
     vector: Floats
+    log_posterior: float
     point: Point
     expansion: Expansion
     information: Floats
@@ -45,15 +45,15 @@ def maximise(
         expansion = Expansion(point.items, point.gradient, point.complete, missing)
         gradient, information = _derivatives(expansion, constraints, vector)
         step, damped = _ascent(information, gradient)
-        length = gradient @ step
-        arrived = length < TOLERANCE and (damped or np.abs(step).max() < MAX_LAST_STEP)
+        length = float(gradient @ step)  # squared, in standard errors
+        arrived = np.abs(step).max() < TOLERANCE
         if not exact and (arrived or damped or length > SLOW * previous):
             missing, exact = point.missing(), True
             continue
         if arrived:
             status = Status.SINGULAR if damped else Status.OK
-            vector = vector + constraints.spread(step)
-            break
+            vector, peak = vector + constraints.spread(step), point.log_posterior + length / 2
+            return Solution(status, vector, peak, point, expansion, information)
         moved = _line_search(likelihood, constraints, vector, point, step)
         if moved is None and exact:
             break
@@ -65,20 +65,26 @@ def maximise(
             expansion = Expansion(point.items, point.gradient, point.complete, missing)
             status = Status.RUNAWAY
             break
-    return Solution(status, vector, point, expansion, information)
+    return Solution(status, vector, np.nan, point, expansion, information)
 
 
-def foresee(expansion: Expansion, constraints: Constraints, vector: Floats, steps: int) -> Floats:
-    """Move ``vector`` towards the constrained maximum of a quadratic, without touching the data."""
+def foresee(
+    expansion: Expansion, constraints: Constraints, vector: Floats, steps: int
+) -> tuple[Floats, Floats]:
+    """Climb a quadratic from ``vector``, without touching the data.
+
+    Returns the new vector, and the free parameters' information before the last step.
+    """
     curvature = observed_information(expansion)
     for _ in range(steps):
         offset = (constraints.standardise(vector) - expansion.items).reshape(2, -1, 1)
         gradient = expansion.gradient.ravel() - (curvature @ offset).ravel()
         jacobian = constraints.jacobian(vector)
         information = pull_back(curvature, jacobian)
-        step, _ = _ascent(information, gradient @ jacobian.reshape(len(gradient), -1))
-        vector = vector + constraints.spread(_shortened(step))
-    return vector
+        gradient = gradient @ jacobian.reshape(len(gradient), -1)
+        step, _ = _ascent(information, gradient)
+        vector = vector + constraints.spread(step)
+    return vector, information
 
 
 def observed_information(expansion: Expansion) -> Floats:
@@ -101,25 +107,21 @@ def _derivatives(
 
 
 def _ascent(information: Floats, gradient: Floats) -> tuple[Floats, bool]:
-    """Newton's step, and whether the information needed a ridge to be positive definite."""
-    factor, failed = dpotrf(information, lower=True, clean=False)
+    """Newton's step, shortened if need be, and whether it took a ridge to make it climb."""
+    _, step, failed = dposv(information, gradient, lower=True)
     ridge = 0.0
     while failed and ridge < 1e12:
         ridge = max(4 * ridge, 0.004)
         scale = np.abs(information.diagonal()) + 1e-3
-        factor, failed = dpotrf(information + np.diag(ridge * scale), lower=True, clean=False)
-    return dpotrs(factor, gradient, lower=True)[0], ridge > 0
-
-
-def _shortened(step: Floats) -> Floats:
-    return step / max(1.0, np.abs(step).max() / MAX_STEP)
+        _, step, failed = dposv(information + np.diag(ridge * scale), gradient, lower=True)
+    return step / max(1.0, np.abs(step).max() / MAX_STEP), ridge > 0
 
 
 def _line_search(
     likelihood: Likelihood, constraints: Constraints, vector: Floats, point: Point, step: Floats
 ) -> tuple[Floats, Point] | None:
     """Halve the step until it climbs, to within the error of the quadrature."""
-    change = constraints.spread(_shortened(step))
+    change = constraints.spread(step)
     floor = point.log_posterior - 1e-8 * abs(point.log_posterior)
     for _ in range(12):
         trial = Point(likelihood, constraints.standardise(vector + change))

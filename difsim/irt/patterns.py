@@ -50,7 +50,7 @@ class Patterns:
         base = (first.sum(axis=0) + log_weights)[:, None]
         posterior = np.empty((n_nodes, len(self.frequency)), np.float32)
         log_likelihood, people = 0.0, np.zeros(n_nodes)
-        others = np.zeros((len(self.indicators), n_nodes))
+        totals = np.zeros((len(self.indicators), n_nodes))
         for chunk in self._chunks():
             indicators, frequency = self.indicators[:, chunk].astype(float), self.frequency[chunk]
             joint = steps @ indicators
@@ -63,8 +63,8 @@ class Patterns:
             joint *= frequency / marginal
             posterior[:, chunk] = joint
             people += joint.sum(axis=1)
-            others += indicators @ joint.T
-        others = others.reshape(self.n_items, self.n_others, n_nodes)
+            totals += indicators @ joint.T
+        others = totals.reshape(self.n_items, self.n_others, n_nodes)
         counts = np.empty_like(log_probability)
         counts[:, 0] = people - others.sum(axis=1)
         counts[:, 1:] = others[:, : self.n_categories - 1]
@@ -116,7 +116,7 @@ class Patterns:
         return total
 
     def _pair_counts(self, posterior: Floats) -> Floats:
-        """The expected number of people with both of two indicators, as (columns, columns, nodes)."""
+        """The expected (indicators, indicators, nodes) numbers of people who have both."""
         n_columns, n_patterns = self.indicators.shape
         if n_columns * (n_columns + 1) // 2 * n_patterns <= MAX_PAIRS:
             products, position = self._pairs
