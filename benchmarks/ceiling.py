@@ -29,7 +29,7 @@ from difsim.execute.backlog import Backlog
 from difsim.execute.dispatch import Dispatcher
 from difsim.execute.display import Display
 from difsim.execute.request import Request
-from difsim.execute.task import Parcel, Task, keep_freed_memory
+from difsim.execute.task import Parcel, Task
 from difsim.store.pages import Piece, Values, stage
 from difsim.store.writer import writing
 
@@ -82,7 +82,6 @@ def first_page(request: Request) -> Piece:
 def row(folder: Path, n_workers: int, replications: int, slower: int, shared: bool) -> None:
     study = difsim.Study.load("craig2017").replace(replications=1000 * -(-replications // 1000))
     request = Request.of(study, folder / "ceiling.zarr", 0)
-    keep_freed_memory()
     start = time.thread_time()
     values = cells.compute(request.cells.block(first_page(request))).values
     cost = slower * (time.thread_time() - start) / 1000

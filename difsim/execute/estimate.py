@@ -12,7 +12,6 @@ from difsim import cells
 from difsim.execute.jobs import MAX_JOBS, jobs_wanted
 from difsim.execute.profile import Profile
 from difsim.execute.request import Request, check_count
-from difsim.execute.task import keep_freed_memory
 from difsim.store.manifest import Manifest
 from difsim.store.metadata import read_manifest
 from difsim.store.pages import Piece
@@ -44,7 +43,6 @@ def dry_run(
     # Evenly spaced through the cells, so that their mean stands for the whole.
     marks = (np.arange(TRIALS) + 0.5) / TRIALS * n_cells.sum()
     chosen, weights = np.unique(np.searchsorted(n_cells.cumsum(), marks), return_counts=True)
-    keep_freed_memory()
     with threadpool_limits(1):
         trials = [_try(manifest, pieces[index]) for index in chosen]
     seconds, size = np.average(trials, axis=0, weights=weights) * n_cells.sum()

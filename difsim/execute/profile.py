@@ -8,6 +8,7 @@ from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
+from unittest import mock
 
 import dask
 import yaml
@@ -33,10 +34,7 @@ class Profile:
     @classmethod
     def load(cls, profile: str | PathLike[str]) -> Self:
         """Read a YAML file, or the bundled profile of that name."""
-        try:
-            import_module("dask_jobqueue")  # which registers its defaults with Dask
-        except ImportError:
-            raise DifsimError("Job queues need `pip install 'difsim[cluster]'`.") from None
+        _import_jobqueue()
         path = Path(profile).expanduser()
         if not path.is_file() and str(profile).casefold() in QUEUES:
             path = Path(bundled.__file__).with_name(f"{str(profile).casefold()}.yaml")
@@ -85,6 +83,18 @@ class Profile:
         job_class = getattr(import_module(f"dask_jobqueue.{self.kind}"), self.queue.job_class)
         with dask.config.set({f"jobqueue.{self.kind}": settings}):
             return job_class(scheduler, name=name)
+
+
+def _import_jobqueue() -> None:
+    """Import dask-jobqueue, which registers its defaults with Dask.
+
+    It would also make Ctrl-C exit silently with success, and so fail outside the main thread.
+    """
+    try:
+        with mock.patch("signal.signal"):
+            import_module("dask_jobqueue")
+    except ImportError:
+        raise DifsimError("Job queues need `pip install 'difsim[cluster]'`.") from None
 
 
 class _Loader(yaml.SafeLoader):  # type: ignore[misc,unused-ignore]

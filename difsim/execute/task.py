@@ -1,7 +1,5 @@
 """What a worker does."""
 
-import ctypes
-import platform
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -36,7 +34,6 @@ class Task:
     spool: Path
 
     def __call__(self) -> list[Parcel]:
-        keep_freed_memory()
         # An inherited OMP_NUM_THREADS would override the limit that Dask sets.
         with _thread_pools().limit(limits=1):
             return [self._compute(piece, block) for piece, block in self.blocks.items()]
@@ -59,20 +56,6 @@ def software() -> str:
     """What the driver and its workers must share. numpy's streams may change with a release."""
     numpy = ".".join(version("numpy").split(".")[:2])
     return f"difsim {version('difsim')} (revision {cells.REVISION}) with numpy {numpy}"
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Have glibc reuse the engine's temporary arrays, and not return each to the system.
-
-    Dask sets its workers to return memory eagerly, and the page faults then cost more than the
-    arithmetic does.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        m_trim_threshold, m_mmap_threshold = -1, -3
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(m_trim_threshold, 256 * 2**20)
-        mallopt(m_mmap_threshold, 32 * 2**20)
 
 
 @cache

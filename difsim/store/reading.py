@@ -79,7 +79,7 @@ def errors_of(ds: xr.Dataset) -> dict[str, str]:
         label: error
         for label, error in errors.items()
         if label in ds.indexes["method"]
-        and (ds.status.sel(method=label) == Status.ERROR.value).any()
+        and (ds.status.sel({"method": label}) == Status.ERROR.value).any()
     }
 
 

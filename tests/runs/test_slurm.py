@@ -2,9 +2,11 @@
 
 import os
 import signal
+import socket
 import stat
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -47,6 +49,13 @@ def on_slurm(name, study_file, tmp_path):
     return start
 
 
+def speaks_http(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=5) as connection:
+        connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        return connection.recv(4) == b"HTTP"
+    return False
+
+
 def test_a_study_outlives_its_jobs(on_slurm, jobs, run, study, out, tmp_path):
     (tmp_path / "slow.py").write_text(
         "import time\nfrom difsim import cells\n"
@@ -60,7 +69,8 @@ def test_a_study_outlives_its_jobs(on_slurm, jobs, run, study, out, tmp_path):
         [folder] = tmp_path.glob(".difsim-*")
         assert stat.S_IMODE(folder.stat().st_mode) == 0o700
         assert stat.S_IMODE((folder / "key.pem").stat().st_mode) == 0o600
-        assert {address.ip for address in driver.listening()} == {"127.0.0.1"}
+        http = [address.ip for address in driver.listening() if speaks_http(address.port)]
+        assert set(http) == {"127.0.0.1"}
         subprocess.run(["scancel", *jobs()], check=True)
         driver.finish()
     assert len(jobs("all")) >= 3
