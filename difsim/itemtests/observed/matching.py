@@ -52,15 +52,14 @@ class MatchingTester:
         )
 
     def _against(self, rows: Ints, anchor: Mask, studied: Mask) -> Tests:
-        length = anchor.sum(axis=1, keepdims=True)
-        wanted = studied & self.testable[rows] & (length - anchor >= self.shortest)
+        wanted = studied & self.tally.studiable(rows, anchor, self.shortest)
         table_cells = 2 * self.tally.n_categories * self.tally.n_scores(rows, anchor)
         tests = self._fill(
             wanted,
             table_cells * wanted.sum(axis=1).max(),
             lambda some: self.tally.against(rows[some], anchor[some], wanted[some]),
         )
-        tests.status[length[:, 0] < self.shortest] = Status.NO_ANCHOR
+        tests.status[anchor.sum(axis=1) < self.shortest] = Status.NO_ANCHOR
         return tests
 
     def _fill(self, wanted: Mask, dataset_cells: int, tabulate: Callable[[slice], Tables]) -> Tests:

@@ -42,6 +42,10 @@ class Tally:
         bottom = self.scores.view(np.uint8).min(axis=2)  # unsigned, MISSING is the largest
         self.testable = (tops > MISSING).all(axis=2) & (bottom < self.top)
 
+    def studiable(self, rows: Ints, anchor: Mask, shortest: int) -> Mask:
+        """The testable (datasets, items) that have ``shortest`` other anchor items to match on."""
+        return self.testable[rows] & (anchor.sum(axis=1, keepdims=True) - anchor >= shortest)
+
     def n_scores(self, rows: Ints, anchor: Mask) -> int:
         """Room for every matching score."""
         return int((self.top[rows] * anchor).sum(axis=1).max()) + self.n_categories

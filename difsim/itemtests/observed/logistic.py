@@ -1,0 +1,117 @@
+"""Likelihood-ratio tests between nested regressions of an item on matching score and group."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from difsim.batch import Batched, Floats, Ints, Mask, by_group
+from difsim.design import Effect
+from difsim.itemtests.observed import odds
+from difsim.itemtests.observed.results import chi_square_tests
+from difsim.itemtests.observed.tables import Tables, ratio, total
+from difsim.itemtests.tester import Tests
+from difsim.status import Status
+
+# The number of terms (score, group, score by group) in the smaller and in the larger model.
+MODELS = {"uniform": (1, 2), "non-uniform": (2, 3), "total": (1, 3)}
+
+# A coefficient on its way to infinity ends with far less precision than this; any other, far more.
+LEAST_PRECISION = 1e-5
+
+
+@dataclass(frozen=True)
+class Comparison(Batched):
+    """Two nested regressions of each table."""
+
+    smaller: Floats  # log likelihoods
+    larger: Floats
+    df: Ints
+    estimate: Floats  # minus the group's coefficient, in the model without the interaction
+    se: Floats
+    converged: Mask
+
+
+def logistic(tables: Tables, *, effect: Effect) -> Tests:
+    """The likelihood-ratio test of the effect."""
+    models = _compare(tables.counts, effect)
+    statistic = 2 * (models.larger - models.smaller)
+    tests = chi_square_tests(statistic, models.df, models.estimate, models.se)
+    tests.status[~models.converged] = Status.NOT_CONVERGED
+    return tests
+
+
+def r_squared_gains(tables: Tables, effect: Effect) -> Floats:
+    """What the effect adds to Nagelkerke's, Cox and Snell's and McFadden's R², as (3, tables)."""
+    models = _compare(tables.counts, effect)
+    margin = total(total(tables.counts, axis=2))
+    n = total(margin)
+    empty = total(special.xlogy(margin, ratio(margin, n)))  # the model of thresholds alone
+    larger = np.where(models.df > 0, np.maximum(models.larger, models.smaller), np.nan)
+    cox_snell = np.exp(2 * (empty - models.smaller) / n) - np.exp(2 * (empty - larger) / n)
+    nagelkerke = ratio(cox_snell, -np.expm1(2 * empty / n))
+    return np.array([nagelkerke, cox_snell, ratio(larger - models.smaller, -empty)])
+
+
+def _compare(counts: Floats, effect: Effect) -> Comparison:
+    """Fit together the tables that use the same number of categories."""
+    used = counts.sum(axis=(0, 2)) > 0
+
+    def compare(tables: Ints) -> Comparison:
+        some, kept = counts.take(tables, axis=3), used[:, tables]
+        if not kept.all():
+            order = np.argsort(~kept, axis=0, stable=True)[: max(kept[:, 0].sum(), 2)]
+            some = np.take_along_axis(some, order[None, :, None], axis=1)
+        return _nested(_without_certainties(some), *MODELS[effect])
+
+    return by_group(used.sum(axis=0), compare)
+
+
+def _without_certainties(counts: Floats) -> Floats:
+    """Where the score alone separates a binary item, keep only the score at which it varies.
+
+    Every model fits the other scores perfectly, so they add no likelihood and no degree of
+    freedom. This is always so with a single binary anchor.
+    """
+    if counts.shape[1] > 2:
+        return counts
+    wrong, right = counts[0] + counts[1] > 0
+    overlap = (np.logical_or.accumulate(right)[:-1] & wrong[1:]).any(axis=0)
+    return counts * (overlap | (wrong & right))
+
+
+def _nested(counts: Floats, smaller: int, larger: int) -> Comparison:
+    pooled = counts[0] + counts[1]
+    x, start = _start(pooled)
+    identified = odds.identified(counts, x)
+    fits = [odds.fit(pooled[None], x, start)]
+    while len(fits) < larger:
+        start = np.vstack([fits[-1].coefficients.T, np.zeros(x.shape[1])])
+        fits.append(odds.fit(counts, x, start))
+    precision = np.where(fits[1].precision > LEAST_PRECISION, fits[1].precision, np.nan)
+    return Comparison(
+        fits[smaller - 1].log_likelihood,
+        fits[larger - 1].log_likelihood,
+        df=identified[smaller:larger].sum(axis=0),
+        estimate=np.where(np.isnan(precision), np.nan, -fits[1].coefficients[:, -1]),
+        se=precision**-0.5,
+        converged=np.all([each.converged for each in fits], axis=0),
+    )
+
+
+def _start(pooled: Floats) -> tuple[Floats, Floats]:
+    """Standardised matching scores, and a guess at the thresholds and slope from their moments."""
+    by_category, by_score = total(pooled, axis=1), total(pooled)
+    n = np.maximum(total(by_score), 1)
+
+    def standardised(margin: Floats) -> Floats:
+        values = np.arange(len(margin))[:, None]
+        centred = values - total(values * margin) / n
+        variance = total(centred**2 * margin) / n
+        return centred / np.sqrt(np.where(variance > 0, variance, np.inf))
+
+    x, y = standardised(by_score), standardised(by_category)
+    r = (total(y * total(pooled * x, axis=1)) / n).clip(-0.95, 0.95)
+    slope = 2.1 * r / np.sqrt(1 - r**2)
+    marginal = -special.logit((by_category.cumsum(axis=0)[:-1] + 0.5) / (n + 1))
+    return x, np.vstack([marginal * np.sqrt(1 + 0.35 * slope**2), slope])
