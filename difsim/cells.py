@@ -11,7 +11,8 @@ from difsim.batch import Mask
 from difsim.design import Analysis, Condition, ItemSource, Procedure
 from difsim.errors import StudyError
 from difsim.itemtests import Bench, Tests, obstacle
-from difsim.methods import Decision, Sample, Stage, parse
+from difsim.memory import reuse_freed_memory
+from difsim.methods import Decision, Sample, Setting, Stage, parse
 from difsim.simulate import Datasets, simulate
 from difsim.status import Status
 from difsim.streams import lots
@@ -41,7 +42,8 @@ class Block:
 class Results:
     """A block's values, by the name of the store's variable. What is unknown is NaN.
 
-    ``has_dif`` and ``true_dif`` are (replications, items); ``status`` and ``stages`` are
+    ``has_dif`` and ``true_dif`` are (replications, items); ``status``, ``stages`` and ``rival`` are
+
     (replications, methods); ``flagged``, ``in_anchor``, ``statistic``, ``p_value``, ``estimate``
     and ``se`` are (replications, methods, items). ``status`` is int8 and the rest are float32.
     """
@@ -61,6 +63,7 @@ class Replay:
 
 def compute(block: Block) -> Results:
     """Simulate the block's datasets and run its procedures on them."""
+    reuse_freed_memory()
     condition, replications = block.condition, block.replications
     people = condition.n_reference + condition.n_focal
     dataset_bytes = condition.n_items * (people + 200 * condition.n_items + 1000)
@@ -83,10 +86,12 @@ def replay(block: Block) -> Replay:
 def check_feasible(procedure: Procedure, condition: Condition) -> None:
     """Raise a StudyError if the procedure cannot run on the condition's datasets."""
     n_dif = len(condition.dif_items) if condition.dif_size or condition.dif_slope else 0
-    if reason := parse(procedure.method).obstacle(condition.n_items, condition.n_items - n_dif):
-        raise StudyError(f"methods: {procedure.label} cannot run with data.n_items: {reason}")
-    if reason := obstacle(_for_data(procedure.analysis, condition)):
+    analysis = _for_data(procedure.analysis, condition)
+    if reason := obstacle(analysis):
         raise StudyError(f"analysis.{reason} (for {procedure.label})")
+    setting = Setting(condition.n_items, condition.n_items - n_dif, analysis)
+    if reason := parse(procedure.method, procedure.functions).obstacle(setting):
+        raise StudyError(f"methods: {procedure.label} cannot run: {reason}")
 
 
 def _for_data(analysis: Analysis, condition: Condition) -> Analysis:
@@ -110,7 +115,7 @@ def _analyse(block: Block, datasets: Datasets, path: list[Stage] | None = None) 
                 status=status,
                 path=path,
             )
-            decision = parse(procedure.method)(sample, sample.testable)
+            decision = parse(procedure.method, procedure.functions)(sample, sample.testable)
             flagged = bench.p_adjusted(analysis, decision.anchor, decision.tests) < analysis.alpha
         except MemoryError:
             raise  # the machine's fault, not the cell's: leave it to be run again
@@ -121,7 +126,7 @@ def _analyse(block: Block, datasets: Datasets, path: list[Stage] | None = None) 
             errors[procedure.label] = f"{type(error).__name__}: {error}"
             status[:] = Status.ERROR
             flagged = nothing = np.zeros_like(datasets.has_dif)
-            decision = Decision(nothing, Tests.none(nothing.shape, Status.ERROR), status)
+            decision = Decision.of(nothing, Tests.none(nothing.shape, Status.ERROR))
         cells.append(_cell_values(decision, status, flagged))
     values = {name: np.stack([cell[name] for cell in cells], axis=1) for name in cells[0]}
     truth = {"has_dif": datasets.has_dif, "true_dif": datasets.true_dif}
@@ -139,6 +144,7 @@ def _cell_values(decision: Decision, status: NDArray[np.int8], flagged: Mask) ->
         "estimate": tests.estimate,
         "se": tests.se,
         "stages": decision.stages,
+        "rival": decision.rival,
     }
     values = {name: array.astype(np.float32) for name, array in values.items()}
     for array in values.values():

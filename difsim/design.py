@@ -1,7 +1,8 @@
 """A study's parts as plain values: what to simulate, and how to analyse it."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 Model = Literal["rasch", "2pl", "3pl"]
 Balance = Literal["one-sided", "balanced", "none"]
@@ -82,6 +83,24 @@ class Analysis:
     alpha: float = 0.05
     screening_alpha: float | None = None  # None follows alpha
     adjust: Adjustment = "none"
+    forward_range: tuple[float, float] = (0.1, 0.8)  # under mean anchoring, as in psychotools
+
+    def using(self, **keys: Any) -> Self:
+        return replace(self, **keys)
+
+    @property
+    def has_slopes(self) -> bool:
+        return self.model != "rasch"
+
+
+@dataclass(frozen=True)
+class Function:
+    """A user's own function. Two are the same if their code is."""
+
+    name: str
+    kind: Literal["method", "strategy", "test", "generator"]
+    fingerprint: str
+    call: Callable[..., Any] = field(compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -91,3 +110,4 @@ class Procedure:
     label: str
     method: str
     analysis: Analysis = Analysis()
+    functions: tuple[Function, ...] = ()  # those that the method and the test name

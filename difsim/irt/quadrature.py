@@ -8,8 +8,8 @@ import numpy as np
 
 from difsim.batch import Floats, Ints
 
-RANGE = 6.0
-STEP_PER_WIDTH = 1.1
+RANGE = 5.5
+STEP_PER_WIDTH = 1.5
 
 
 def fineness(sd: Floats) -> Ints:
@@ -20,7 +20,7 @@ def fineness(sd: Floats) -> Ints:
 def standard_nodes(n_items: int, fineness: int) -> Floats:
     """Equally spaced standardised abilities for a Rasch test."""
     sd = 1.3 * 1.5**fineness
-    # An item gives at most 1/4 in information. The 6 more allow for the logistic's poles.
+    # An item gives about 1/6 in information. The 6 items more allow for the logistic's poles.
     width = (1 + sd**2 * (n_items + 6) / 6) ** -0.5
     half = int(np.ceil(RANGE / (STEP_PER_WIDTH * width)))
     return np.linspace(-RANGE, RANGE, 2 * half + 1)

@@ -18,10 +18,11 @@ from difsim.status import Status
 SIGN = np.array([-1.0, 1.0])[:, None, None]  # focal minus reference
 
 # The quadratic approximation errs in a contrast by a multiple of the squared move from the separate
-# fits, and in its standard error by a multiple of the move. These are twice the largest multiples
-# met over a wide range of designs.
-CONTRAST_ERROR = 0.5
-SE_ERROR = 0.5
+# fits, and in its standard error by a multiple of the move. The first tends to at most 1/2, since a
+# logistic's third derivative is bounded by its second. Over 250,000 tests in designs of 4 to 40
+# items and 15 to 25,000 people, the largest multiples were 0.63 and 0.14.
+CONTRAST_ERROR = 0.75
+SE_ERROR = 0.25
 LONGEST_MOVE = 1.0
 
 

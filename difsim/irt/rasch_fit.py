@@ -62,7 +62,7 @@ def fit_separately(counts: Counts, start: Floats, nodes: Floats) -> Fit:
     """Fit each group by itself."""
     none = Constraints(np.zeros((*start.shape[:2], 0, start.shape[2])), np.zeros((len(start), 0)))
     covariance = _uphill(np.linalg.inv(_information(Likelihood(counts, start, nodes))))
-    return _maximise(counts, none, start, Curvature.under(none, covariance), nodes, 4)
+    return _maximise(counts, none, start, Curvature.under(none, covariance), nodes, 6)
 
 
 def refit(counts: Counts, constraints: Constraints, separate: Fit, nodes: Floats) -> Fit:

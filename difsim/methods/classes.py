@@ -1,42 +1,53 @@
-"""Anchor classes: how many of the best candidates form the anchor."""
+"""Anchor classes: how a strategy's verdicts become an anchor.
 
+A class's docstring is its line in `difsim methods`.
+"""
+
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from difsim.batch import Mask
-from difsim.methods.sample import Decision, Sample
-from difsim.methods.strategies import Strategy
+from difsim.methods.sample import Decision, Sample, Setting
+from difsim.methods.strategies import Ranking, Strategy, not_significant
+from difsim.methods.wrappers import iterate
 from difsim.status import Status
 
 
 @dataclass(frozen=True)
 class Constant:
-    """the n best candidates"""
+    """the n best candidates, or with Cn% that share of the test"""
 
-    length: int
+    size: int
+    percent: bool
     strategy: Strategy
 
     def __str__(self) -> str:
-        return f"C{self.length}-{self.strategy.name}"
+        return f"C{self.size}{'%' * self.percent}-{self.strategy.name}"
+
+    def length(self, n_items: int) -> int:
+        return max(1, math.floor(n_items * self.size / 100 + 0.5)) if self.percent else self.size
 
     def __call__(self, sample: Sample, candidates: Mask) -> Decision:
-        ranking = self.strategy.rank(sample, candidates)
-        sample.fail(ranking.eligible.sum(axis=1) < self.length, Status.NO_ANCHOR)
-        decision = sample.test(ranking.best(self.length))
-        return sample.record(str(self), decision, ranking.first_dataset())
+        ranking, length = self.strategy.rank(sample, candidates), self.length(candidates.shape[1])
+        sample.fail(ranking.eligible.sum(axis=1) < length, Status.NO_ANCHOR)
+        return sample.record(str(self), ranking.test(sample, length), ranking.first_dataset())
 
-    def obstacle(self, n_items: int, n_clean: int) -> str | None:
-        if self.length >= n_items:
-            return f"an anchor of {self.length} leaves none of the {n_items} items to test"
-        if self.strategy.knows_truth and self.length > n_clean:
-            return f"it needs {self.length} DIF-free items, and there are {n_clean}"
-        return None
+    def obstacle(self, setting: Setting) -> str | None:
+        length, n_dif = self.length(setting.n_items), self.strategy.n_dif
+        if length >= setting.n_items:
+            return f"an anchor of {length} leaves nothing to test with n_items = {setting.n_items}"
+        if n_dif is not None and n_dif > length:
+            return f"an anchor of {length} cannot hold {n_dif} DIF items"
+        if n_dif is not None and setting.n_clean is not None and length - n_dif > setting.n_clean:
+            return f"it needs {length - n_dif} DIF-free items, and there are {setting.n_clean}"
+        return self.strategy.obstacle(setting)
 
 
 @dataclass(frozen=True)
 class Forward:
-    """add the next best until the unflagged candidates left do not outnumber the anchor"""
+    """add the next best candidate until the anchor is as long as the list of unflagged ones"""
 
     strategy: Strategy
 
@@ -45,40 +56,108 @@ class Forward:
 
     def __call__(self, sample: Sample, candidates: Mask) -> Decision:
         ranking = self.strategy.rank(sample, candidates)
-        if self.strategy.knows_truth:  # where the rule stops if no test errs
-            decision = sample.test(ranking.best(-(-ranking.eligible.sum(axis=1) // 2)))
-            return sample.record(str(self), decision, ranking.first_dataset())
+        if self.strategy.n_dif is not None:  # where Craig's rule stops if no test errs
+            decision = ranking.test(sample, -(-ranking.eligible.sum(axis=1) // 2))
+        elif sample.follows_kopf:
+            skipped, share = sample.analysis.forward_range
+            ranking = _best_moved_last(ranking, skipped)
+            decision = _grow(sample, ranking, share, count_anchor=True)
+        else:
+            decision = _grow(sample, ranking, 1.0, count_anchor=False)
+        return sample.record(str(self), decision, ranking.first_dataset())
 
-        # Half the test always stops. A length at which enough items are sure to pass needs no fit.
-        lengths = np.arange(1, -(-candidates.shape[1] // 2) + 1)
-        left = ranking.eligible[:, None] & (ranking.position[:, None] >= lengths[:, None])
-        sure = sample.surely_unflagged(ranking.order[:, : len(lengths)])
-        may_stop = (sure & left).sum(axis=2) <= lengths
+    def obstacle(self, setting: Setting) -> str | None:
+        if self.strategy.n_dif is not None and setting.n_clean == 0:
+            return "it needs a DIF-free item, and there is none"
+        return self.strategy.obstacle(setting)
 
+
+def _grow(sample: Sample, ranking: Ranking, share: float, *, count_anchor: bool) -> Decision:
+    """Stop at the first length that reaches ``share`` of the number of unflagged candidates."""
+    n_items = ranking.order.shape[1]
+    lengths = np.arange(1, math.ceil(n_items * share if count_anchor else n_items / 2) + 1)
+    counted = ranking.eligible[:, None]  # (datasets, lengths, items)
+    if not count_anchor:
+        counted = counted & (ranking.position[:, None] >= lengths[:, None])
+    # A length at which enough items are sure to pass cannot stop, and needs no fit.
+    sure = sample.surely_unflagged(ranking.order[:, : len(lengths)])
+    may_stop = lengths >= share * (sure & counted).sum(axis=2)
+
+    step = may_stop.argmax(axis=1)
+    decision = ranking.test(sample, lengths[step])
+    while True:
+        passed = sample.unflagged(decision) & ranking.eligible & (count_anchor | ~decision.anchor)
+        going = lengths[step] < share * passed.sum(axis=1)
+        if not going.any():
+            return decision
+        may_stop[going, step[going]] = False
         step = may_stop.argmax(axis=1)
-        decision = sample.test(ranking.best(lengths[step]))
-        while True:
-            passed = sample.unflagged(decision) & ranking.eligible & ~decision.anchor
-            going = passed.sum(axis=1) > lengths[step]
-            if not going.any():
-                return sample.record(str(self), decision, ranking.first_dataset())
-            may_stop[going, step[going]] = False
-            step = may_stop.argmax(axis=1)
-            decision[going] = sample[going].test(ranking.best(lengths[step])[going])
+        decision[going] = ranking[going].test(sample[going], lengths[step[going]])
 
-    def obstacle(self, n_items: int, n_clean: int) -> str | None:
-        return "it needs a DIF-free item" if self.strategy.knows_truth and not n_clean else None
+
+def _best_moved_last(ranking: Ranking, share: float) -> Ranking:
+    """Kopf's guard against candidates that look best only for their large standard errors."""
+    places = np.arange(ranking.order.shape[1])
+    m = ranking.eligible.sum(axis=1, keepdims=True)
+    rotated = np.where(places < m, (places + np.round(share * m).astype(int)) % m.clip(1), places)
+    return Ranking(np.take_along_axis(ranking.order, rotated, axis=1), ranking.eligible)
 
 
 @dataclass(frozen=True)
-class Wald2:
-    """link the scales through all items, then free and test them all"""
+class Iterative:
+    """test each item against the anchor's others; the unflagged are the next anchor; repeat"""
+
+    strategy: Strategy
 
     def __str__(self) -> str:
-        return "Wald2"
+        return f"I-{self.strategy.name}"
 
     def __call__(self, sample: Sample, candidates: Mask) -> Decision:
-        return sample.record(str(self), sample.test_linked(candidates))
+        def screen(sample: Sample, anchor: Mask) -> Decision:
+            return sample.record(str(self), sample.test_all(anchor))
 
-    def obstacle(self, n_items: int, n_clean: int) -> str | None:
-        return None
+        screening = sample.using(**self.strategy.uses)
+        purified = iterate(screening, screen(screening, candidates), screen)
+        decision = sample.test_all(purified.anchor)
+        decision.stages[:] = purified.stages
+        return decision
+
+    def obstacle(self, setting: Setting) -> str | None:
+        if self.strategy.name not in ("AO(ST)", "AO(LM)", "AO(SIBL)", "AO(SIBN)"):
+            return "I needs a test and not a ranking: AO(ST), AO(LM), AO(SIBL) or AO(SIBN)"
+        return self.strategy.obstacle(setting)
+
+
+@dataclass(frozen=True)
+class Backward:
+    """while an anchor item fails against the others, drop the worst; AO(ST) drops all that fail"""
+
+    strategy: Strategy
+
+    def __str__(self) -> str:
+        return f"IB-{self.strategy.name}"
+
+    def __call__(self, sample: Sample, candidates: Mask) -> Decision:
+        anchor, stages = candidates.copy(), np.zeros(len(sample), int)
+        going = np.arange(len(sample))
+        while going.size:  # each round shortens the anchor
+            part = sample[going].using(**self.strategy.uses)
+            screen = part.record(
+                str(self), Decision.of(anchor[going], part.all_other(anchor[going]))
+            )
+            failing = screen.tests.p_value < sample.alpha
+            stages[going] += 1
+            going, failing = going[failing.any(axis=1)], failing[failing.any(axis=1)]
+            if self.strategy.merit is not_significant:
+                anchor[going] &= ~failing
+            elif going.size:
+                ranking = self.strategy.rank(sample[going], anchor[going])
+                anchor[going] = ranking.best(ranking.eligible.sum(axis=1) - 1)
+        decision = sample.record(str(self), sample.test_all(anchor))
+        decision.stages[:] = stages
+        return decision
+
+    def obstacle(self, setting: Setting) -> str | None:
+        if self.strategy.n_dif is not None:
+            return "IB has nothing to remove from an anchor that is known"
+        return self.strategy.obstacle(setting)

@@ -1,81 +1,129 @@
 """Method names, in the literature's notation. Letter case and spaces do not matter."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from difsim import itemtests
 from difsim.batch import Mask
+from difsim.design import Function
 from difsim.errors import StudyError, suggest
-from difsim.methods.classes import Constant, Forward, Wald2
-from difsim.methods.sample import Decision, Method, Sample
-from difsim.methods.strategies import STRATEGIES
-from difsim.methods.wrappers import WRAPPERS, Full, Iterated, Partial, Wrapper
+from difsim.methods.calibrated import Calibrated
+from difsim.methods.classes import Backward, Constant, Forward, Iterative
+from difsim.methods.custom import CustomMethod, custom_strategy
+from difsim.methods.sample import Decision, Method, Sample, Setting
+from difsim.methods.strategies import STRATEGIES, Strategy, planted, purified_by
+from difsim.methods.unranked import AllOther, Given, Wald2
+from difsim.methods.wrappers import WRAPPERS, Full, Iterated, Multistage, Partial
 
 # Each loop within a loop can multiply the work by ten.
-MAX_WRAPPERS = 3
+MAX_NESTING = 3
 
 
 @dataclass(frozen=True)
-class Named(Wrapper):
+class Named:
     """A composition that the literature knows by a name of its own."""
 
     name: str
+    inner: Method
+    uses: dict[str, Any] = field(default_factory=dict)  # analysis keys that are part of it
 
     def __str__(self) -> str:
         return self.name
 
     def __call__(self, sample: Sample, candidates: Mask) -> Decision:
-        return self.inner(sample, candidates)
+        return self.inner(sample.using(**self.uses), candidates)
+
+    def obstacle(self, setting: Setting) -> str | None:
+        analysis = setting.analysis.using(**self.uses)
+        return itemtests.obstacle(analysis) or self.inner.obstacle(
+            replace(setting, analysis=analysis)
+        )
+
+    def about(self) -> str:
+        return str(self.inner) + "".join(f", with {k} = {v}" for k, v in self.uses.items())
 
 
+LOOPS: dict[str, type[Forward | Backward | Iterative]] = {
+    "IF": Forward,
+    "IB": Backward,
+    "I": Iterative,
+}
 NAMED: list[Method] = [
+    Calibrated(),
+    AllOther(),
     Wald2(),
-    Named(Partial(Wald2()), "Wald2-partial"),
-    Named(Full(Partial(Wald2())), "Wald2-full"),
-    Named(Iterated(Wald2()), "Wald2-iterated"),
+    Named("Wald2-partial", Partial(Wald2())),
+    Named("Wald2-full", Full(Partial(Wald2()))),
+    Named("Wald2-iterated", Iterated(Wald2())),
+    Named("DFTD", Constant(4, False, purified_by(Iterative(STRATEGIES["AO(ST)"])))),
+    Named("Candell-Drasgow", Multistage(Wald2()), {"test": "lord"}),
 ]
 
 
-def parse(name: str) -> Method:
-    """The method of that name. Its ``str`` is the standard spelling."""
-    text = re.sub(r"[_\u2010-\u2015]", "-", "".join(name.split())).upper()
-    if text.count("[") > MAX_WRAPPERS:
-        raise StudyError(f"{name!r} has more than {MAX_WRAPPERS} wrappers")
-    if method := _parse(text):
+def parse(name: str, functions: Iterable[Function] = ()) -> Method:
+    """The method of that name, which may use the user's functions. Its ``str`` is standard."""
+    text = re.sub(r"[\u2010-\u2015]", "-", "".join(name.split())).upper()
+    if text.count("[") + text.count(")(") > MAX_NESTING:
+        raise StudyError(f"{name!r} nests more than {MAX_NESTING} methods")
+    vocabulary = _Vocabulary(functions)
+    if method := vocabulary.method(text):
         return method
-    raise StudyError(f"unknown method {name!r}. {_advice(name)}")
+    raise StudyError(f"unknown method {name!r}. {vocabulary.advice(name)}")
 
 
 def catalogue() -> dict[str, dict[str, str]]:
     """What can be named, by kind, with a line on each."""
     return {
-        "anchor classes": {
-            "Cn-STRATEGY": str(Constant.__doc__),
-            "IF-STRATEGY": str(Forward.__doc__),
+        "methods": {str(m): m.about() if isinstance(m, Named) else str(m.__doc__) for m in NAMED}
+        | {"Anchor(1,2,..)": str(Given.__doc__)},
+        "anchor classes": {"Cn-STRATEGY": str(Constant.__doc__)}
+        | {f"{symbol}-STRATEGY": str(loop.__doc__) for symbol, loop in LOOPS.items()},
+        "strategies": {name: strategy.about for name, strategy in STRATEGIES.items()}
+        | {
+            "DIF(n)": "n random DIF items and then DIF-free ones: to study contamination",
+            "(m)(LAT)": "as AO(LAT), among the items that method m leaves unflagged",
         },
-        "strategies": {name: str(s.merit.__doc__) for name, s in STRATEGIES.items()},
         "wrappers": {f"{symbol}[m]": str(w.__doc__) for symbol, w in WRAPPERS.items()},
-        "named methods": {
-            str(m): str(m.inner if isinstance(m, Named) else m.__doc__) for m in NAMED
-        },
     }
 
 
-def _parse(text: str) -> Method | None:
-    if (wrapped := re.fullmatch(r"(\w+)\[(.*)\]", text)) and wrapped[1] in WRAPPERS:
-        inner = _parse(wrapped[2])
-        return inner and WRAPPERS[wrapped[1]](inner)
-    anchor_class, _, rest = text.partition("-")
-    if strategy := {name.upper(): s for name, s in STRATEGIES.items()}.get(rest):
-        if anchor_class == "IF":
-            return Forward(strategy)
-        if re.fullmatch(r"C[1-9]\d*", anchor_class):
-            return Constant(int(anchor_class[1:]), strategy)
-    return next((method for method in NAMED if str(method).upper() == text), None)
+class _Vocabulary:
+    def __init__(self, functions: Iterable[Function]) -> None:
+        functions = list(functions)
+        methods = [*(CustomMethod(f) for f in functions if f.kind == "method"), *NAMED]
+        strategies = [custom_strategy(f) for f in functions if f.kind == "strategy"]
+        self.methods = {str(method).upper(): method for method in methods}
+        self.strategies = {s.name.upper(): s for s in [*strategies, *STRATEGIES.values()]}
+        self.strategies["SA(LAT)"] = STRATEGIES["SA(MT)"]
 
+    def method(self, text: str) -> Method | None:
+        if (wrapped := re.fullmatch(r"(\w+)\[(.*)\]", text)) and wrapped[1] in WRAPPERS:
+            inner = self.method(wrapped[2])
+            return inner and WRAPPERS[wrapped[1]](inner)
+        if given := re.fullmatch(r"ANCHOR\(([1-9]\d*(?:,[1-9]\d*)*)\)", text):
+            return Given(tuple(dict.fromkeys(map(int, given[1].split(",")))))
+        symbol, _, rest = text.partition("-")
+        if strategy := self.strategy(rest):
+            if symbol in LOOPS:
+                return LOOPS[symbol](strategy)
+            if constant := re.fullmatch(r"C([1-9]\d*)(%?)", symbol):
+                return Constant(int(constant[1]), bool(constant[2]), strategy)
+        return self.methods.get(text)
 
-def _advice(name: str) -> str:
-    constant = re.search(r"C[1-9]\d*", name.upper())
-    classes = ("IF", constant[0] if constant else "C4")
-    plain = [*(f"{c}-{strategy}" for c in classes for strategy in STRATEGIES), *map(str, NAMED)]
-    advice = suggest(name, plain + [f"{symbol}[{m}]" for symbol in WRAPPERS for m in plain])
-    return advice if advice.endswith("?") else "`difsim methods` lists what can be named."
+    def strategy(self, text: str) -> Strategy | None:
+        if n_dif := re.fullmatch(r"DIF\((\d+)\)", text):
+            return planted(int(n_dif[1]))
+        if after := re.fullmatch(r"\((.+)\)\(LAT\)", text):
+            method = self.method(after[1])
+            return method and purified_by(method)
+        return self.strategies.get(text)
+
+    def advice(self, name: str) -> str:
+        constant = re.search(r"C[1-9]\d*%?", name.upper())
+        symbols = [*LOOPS, constant[0] if constant else "C4"]
+        plain = [f"{symbol}-{s.name}" for symbol in symbols for s in self.strategies.values()]
+        plain += map(str, self.methods.values())
+        advice = suggest(name, plain + [f"{symbol}[{m}]" for symbol in WRAPPERS for m in plain])
+        return advice if advice.endswith("?") else "`difsim methods` lists what can be named."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -20,6 +20,13 @@ class Decision(Batched):
     anchor: Mask
     tests: Tests
     stages: Ints
+    rival: (
+        Floats  # the support for a clearly different anchor, from 0 to 1, if the method weighs it
+    )
+
+    @classmethod
+    def of(cls, anchor: Mask, tests: Tests) -> Self:
+        return cls(anchor, tests, np.ones(len(anchor), int), np.full(len(anchor), np.nan))
 
 
 @dataclass(frozen=True)
@@ -32,13 +39,22 @@ class Stage:
     flagged: tuple[int, ...]  # unadjusted, at the screening level
 
 
+@dataclass(frozen=True)
+class Setting:
+    """What is known before there are data."""
+
+    n_items: int
+    n_clean: int | None  # the number of DIF-free items, in a simulation
+    analysis: Analysis
+
+
 class Method(Protocol):
     """Chooses an anchor among the (datasets, items) candidates, and tests against it."""
 
     def __call__(self, sample: "Sample", candidates: Mask) -> Decision: ...
 
-    def obstacle(self, n_items: int, n_clean: int) -> str | None:
-        """Why the method cannot run on such a test, if it cannot."""
+    def obstacle(self, setting: Setting) -> str | None:
+        """Why the method cannot run in such a setting, if it cannot."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +78,15 @@ class Sample:
 
     def __getitem__(self, rows: Ints | Mask) -> Self:
         return replace(self, rows=self.rows[rows])
+
+    def using(self, **keys: Any) -> Self:
+        """The same datasets under other analysis keys."""
+        return replace(self, analysis=self.analysis.using(**keys)) if keys else self
+
+    @property
+    def follows_kopf(self) -> bool:
+        """Mean anchoring brings Kopf's thresholds and forward rule; equal anchoring, Craig's."""
+        return self.analysis.anchoring == "mean"
 
     @property
     def tester(self) -> Tester:
@@ -88,19 +113,34 @@ class Sample:
             raise ValueError("the DIF-free items are known only in a simulation")
         return self.all_has_dif[self.rows]
 
-    def test(self, anchor: Mask) -> Decision:
-        """Test the items outside the anchor."""
-        return self._decide(self.tester.anchored, anchor)
+    def test(self, anchor: Mask, leader: Ints | None = None) -> Decision:
+        """Test the items outside the anchor.
+
+        Mean anchoring tests the anchor too, but for its ``leader``, by default its first item.
+        """
+        decision = self._decide(self.tester.anchored, anchor)
+        if self.follows_kopf:
+            leader = decision.anchor.argmax(axis=1) if leader is None else leader
+            led = decision.anchor & (np.arange(anchor.shape[1]) == leader[:, None])
+            return replace(decision, tests=decision.tests.where(~led, _untested(anchor)))
+        return decision
+
+    def test_all(self, anchor: Mask) -> Decision:
+        """Test the items outside the anchor against it, and each of its own against the others."""
+        return self.retest_anchor(self.test(anchor))
+
+    def all_other(self, anchor: Mask) -> Tests:
+        """Test each anchor item against the others. A lone anchor stays untested."""
+        return self._run(self.tester.anchors_in_turn, anchor, anchor.sum(axis=1) > 1)
 
     def test_linked(self, anchor: Mask) -> Decision:
         """Link the scales through the anchor, and then test every item."""
         return self._decide(self.tester.linked, anchor)
 
     def retest_anchor(self, decision: Decision) -> Decision:
-        """Add a test of each anchor item against the others. A lone anchor stays untested."""
+        """Add a test of each anchor item against the others."""
         anchor = decision.anchor
-        retests = self._run(self.tester.anchors_in_turn, anchor, anchor.sum(axis=1) > 1)
-        return replace(decision, tests=retests.where(anchor, decision.tests))
+        return replace(decision, tests=self.all_other(anchor).where(anchor, decision.tests))
 
     def single_anchors(self) -> Tests:
         """At [dataset, l, j], the test of item j with item l as the only anchor."""
@@ -140,10 +180,10 @@ class Sample:
         anchor = anchor & self.testable
         self.fail(~anchor.any(axis=1) | (self.testable.sum(axis=1) < 2), Status.NO_ANCHOR)
         tests = self._run(test, anchor, np.ones(len(self), bool))
-        return Decision(anchor, tests, np.ones(len(self), int))
+        return Decision.of(anchor, tests)
 
     def _run(self, test: Callable[[Ints, Mask], Tests], anchor: Mask, wanted: Mask) -> Tests:
-        tests = Tests.none(anchor.shape, Status.OK)
+        tests = _untested(anchor)
         wanted = wanted & (self.status[self.rows] == Status.OK)
         if wanted.any():
             tests[wanted] = test(self.rows[wanted], anchor[wanted])
@@ -154,3 +194,7 @@ class Sample:
         self.fail(failed, tests.status)
         tests.p_value[failed] = np.nan
         return tests
+
+
+def _untested(anchor: Mask) -> Tests:
+    return Tests.none(anchor.shape, Status.OK)

@@ -4,12 +4,16 @@ A strategy gives each (dataset, item) a merit. More is better, and -inf rules an
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from difsim import itemtests
 from difsim.batch import Floats, Ints, Mask
-from difsim.methods.sample import Sample
+from difsim.methods import alignment, single_anchor
+from difsim.methods.sample import Decision, Method, Sample, Setting
+from difsim.status import Status
 
 
 @dataclass(frozen=True)
@@ -17,11 +21,22 @@ class Ranking:
     """The candidates in order of merit, followed by the other items."""
 
     order: Ints  # (datasets, items), the best item first
-    position: Ints  # each item's place in that order
     eligible: Mask
+
+    @property
+    def position(self) -> Ints:
+        """Each item's place in the order."""
+        return np.argsort(self.order, axis=1)
 
     def best(self, length: Ints | int) -> Mask:
         return self.eligible & (self.position < np.reshape(length, (-1, 1)))
+
+    def test(self, sample: Sample, length: Ints | int) -> Decision:
+        """Test against the best ``length`` candidates."""
+        return sample.test(self.best(length), leader=self.order[:, 0])
+
+    def __getitem__(self, rows: Mask) -> "Ranking":
+        return Ranking(self.order[rows], self.eligible[rows])
 
     def first_dataset(self) -> Ints:
         return self.order[0, : self.eligible[0].sum()]
@@ -31,52 +46,95 @@ class Ranking:
 class Strategy:
     name: str
     merit: Callable[[Sample, Mask], Floats]
-    knows_truth: bool = False
+    about: str = ""
+    uses: dict[str, Any] = field(default_factory=dict)  # analysis keys of its own
+    n_dif: int | None = None  # for a benchmark that knows the truth: the DIF items that it plants
+    after: Method | None = None  # a method whose unflagged items are the candidates
 
     def rank(self, sample: Sample, candidates: Mask) -> Ranking:
-        merit = np.where(candidates, self.merit(sample, candidates), -np.inf)
-        order = np.lexsort((sample.lots, -merit))
-        return Ranking(order, np.argsort(order, axis=1), merit > -np.inf)
+        if self.after:
+            candidates = candidates & sample.unflagged(self.after(sample, candidates))
+        merit = self.merit(sample.using(**self.uses), candidates)
+        # Equal merits must tie whatever the rounding, for the lots to decide between them.
+        merit = np.where(candidates, np.nan_to_num(merit, nan=-1e30, neginf=-np.inf), -np.inf)
+        order = np.lexsort((sample.lots, -merit.astype(np.float32)))
+        return Ranking(order, merit > -np.inf)
+
+    @property
+    def tests_all_other(self) -> bool:
+        return self.name.startswith("AO")
+
+    def obstacle(self, setting: Setting) -> str | None:
+        if self.n_dif is not None:
+            if setting.n_clean is None:
+                return "only a simulation knows which items have DIF"
+            if self.n_dif > (n_dif := setting.n_items - setting.n_clean):
+                return f"it needs {self.n_dif} DIF items, and there are {n_dif}"
+        if self.merit is largest_slope and setting.analysis.model == "rasch":
+            return "Rasch items all have one slope"
+        if self.merit in single_anchor.MERITS and setting.analysis.test == "sibtest":
+            return "SIBTEST cannot match on a single anchor item"
+        if self.uses and (reason := itemtests.obstacle(setting.analysis.using(**self.uses))):
+            return reason
+        return self.after.obstacle(setting) if self.after else None
 
 
-def mean_test_threshold(sample: Sample, candidates: Mask) -> Floats:
-    """most single-anchor statistics below the median of the candidates' mean statistics"""
-    statistic = np.sqrt(sample.single_anchors().statistic)
-    return _count(statistic < _threshold(statistic, candidates), candidates)
+def smallest_statistic(sample: Sample, candidates: Mask) -> Floats:
+    return -sample.all_other(candidates).statistic
 
 
-def mean_p_threshold(sample: Sample, candidates: Mask) -> Floats:
-    """most single-anchor p-values above the median of the candidates' mean p-values"""
-    p_value = sample.single_anchors().p_value
-    return _count(p_value > _threshold(p_value, candidates), candidates)
+def smallest_effect(sample: Sample, candidates: Mask) -> Floats:
+    return -np.abs(sample.all_other(candidates).estimate)
 
 
-def dif_free(sample: Sample, candidates: Mask) -> Floats:
-    """the truly DIF-free items, in random order: a benchmark for simulations"""
-    return np.where(sample.has_dif, -np.inf, 0.0)
+def not_significant(sample: Sample, candidates: Mask) -> Floats:
+    return 1.0 * (sample.all_other(candidates).p_value >= sample.alpha)
 
 
-def _count(values: Floats | Mask, candidates: Mask) -> Floats:
-    """Sum (datasets, anchors, items) over the candidate anchors."""
-    return (candidates[:, None].astype(float) @ values)[:, 0]
+def largest_slope(sample: Sample, candidates: Mask) -> Floats:
+    slope = sample.separate().parameters[..., 0].mean(axis=1)
+    return np.where(not_significant(sample, candidates), slope, slope - 100)
 
 
-def _threshold(values: Floats, candidates: Mask) -> Floats:
-    """The ceil(m/2)-th smallest of the m candidates' means over their single-anchor tests."""
-    tested = ~np.isnan(values)
-    n_tests = _count(tested, candidates)
-    has_mean = candidates & (n_tests > 0)
-    means = _count(np.where(tested, values, 0), candidates) / np.maximum(n_tests, 1)
-    ascending = np.sort(np.where(has_mean, means, np.inf), axis=1)
-    middle = (has_mean.sum(axis=1, keepdims=True) - 1) // 2
-    return np.take_along_axis(ascending, middle, axis=1)[..., None]
+def planted(n_dif: int) -> Strategy:
+    """The benchmark that puts ``n_dif`` DIF items first, and rules out the others."""
+
+    def merit(sample: Sample, candidates: Mask) -> Floats:
+        dif = sample.has_dif & candidates
+        drawn = np.argsort(np.argsort(np.where(dif, sample.lots, 2), axis=1), axis=1) < n_dif
+        sample.fail(dif.sum(axis=1) < n_dif, Status.NO_ANCHOR)
+        return np.where(dif, np.where(drawn, 1.0, -np.inf), 0.0)
+
+    about = "the truly DIF-free items, in random order: a benchmark for simulations"
+    return Strategy(f"DIF({n_dif})" if n_dif else "DIF-free", merit, about, n_dif=n_dif)
 
 
-STRATEGIES = {
-    strategy.name: strategy
-    for strategy in (
-        Strategy("SA(MPT)", mean_p_threshold),
-        Strategy("SA(MTT)", mean_test_threshold),
-        Strategy("DIF-free", dif_free, knows_truth=True),
-    )
-}
+def purified_by(method: Method) -> Strategy:
+    """Craig's (m)(LAT): AO(LAT) among the items that a method leaves unflagged."""
+    return Strategy(f"({method})(LAT)", smallest_statistic, after=method)
+
+
+_ALL_OTHER = [
+    Strategy("AO(LAT)", smallest_statistic, "smallest statistic against all other candidates"),
+    Strategy("AO(LES)", smallest_effect, "smallest estimated DIF against all other candidates"),
+    Strategy("AO(LM)", smallest_statistic, "as AO(LAT), by the score test", {"test": "score"}),
+    Strategy("AO(MaxA)", largest_slope, "largest slope, among those that pass against all others"),
+    Strategy("AO(ST)", not_significant, "those that pass against all others, in random order"),
+    Strategy(
+        "AO(SIBL)",
+        smallest_statistic,
+        "as AO(LAT), by SIBTEST",
+        {"test": "sibtest", "effect": "total", "anchoring": "equal"},
+    ),
+    Strategy(
+        "AO(SIBN)",
+        smallest_statistic,
+        "as AO(LAT), by the crossing SIBTEST",
+        {"test": "sibtest", "effect": "non-uniform", "anchoring": "equal"},
+    ),
+]
+_OTHERS = [
+    Strategy(name, merit, str(merit.__doc__))
+    for merit, name in (single_anchor.MERITS | alignment.MERITS).items()
+]
+STRATEGIES = {strategy.name: strategy for strategy in [*_ALL_OTHER, *_OTHERS, planted(0)]}

@@ -1,13 +1,13 @@
-"""Wrappers: methods made from another method."""
+"""Wrappers: methods made from another. A class's docstring is its line in `difsim methods`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
 from difsim.batch import Mask
-from difsim.methods.sample import Decision, Method, Sample
+from difsim.methods.sample import Decision, Method, Sample, Setting
 
 MAX_STAGES = 10
 
@@ -20,8 +20,8 @@ class Wrapper:
     def __str__(self) -> str:
         return f"{self.symbol}[{self.inner}]"
 
-    def obstacle(self, n_items: int, n_clean: int) -> str | None:
-        return self.inner.obstacle(n_items, n_clean)
+    def obstacle(self, setting: Setting) -> str | None:
+        return self.inner.obstacle(setting)
 
 
 class Multistage(Wrapper):
@@ -61,7 +61,7 @@ class Iterated(Wrapper):
 
     def __call__(self, sample: Sample, candidates: Mask) -> Decision:
         def purify(sample: Sample, anchor: Mask) -> Decision:
-            return sample.record(self.symbol, sample.retest_anchor(sample.test(anchor)))
+            return sample.record(self.symbol, sample.test_all(anchor))
 
         screen = self.inner(sample, candidates)
         decision = iterate(sample, purify(sample, sample.unflagged(screen)), purify)
@@ -89,7 +89,7 @@ def iterate(
         last_stage[repeats] = stage + (MAX_STAGES - stage) % period[repeats]
         stages[repeats & (period == 1)] = stage
         anchors.append(decision.anchor.copy())
-    return Decision(decision.anchor, decision.tests, stages)
+    return replace(decision, stages=stages)
 
 
 WRAPPERS = {wrapper.symbol: wrapper for wrapper in (Multistage, Partial, Full, Iterated)}

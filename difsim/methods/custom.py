@@ -1,0 +1,121 @@
+"""Users' own methods and strategies, which see one dataset at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from difsim.batch import Floats, Ints, Mask
+from difsim.design import Function
+from difsim.itemtests import Tests
+from difsim.methods.sample import Decision, Sample, Setting
+from difsim.methods.strategies import Strategy
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def batched(function: F) -> F:
+    """Mark a method or strategy as taking ``(sample, candidates)``, as the built-in ones do."""
+    vars(function)["batched"] = True
+    return function
+
+
+@dataclass(frozen=True)
+class Result:
+    """One dataset's tests against an anchor. Each array has an entry for each item."""
+
+    anchor: Mask
+    statistic: Floats
+    p_value: Floats
+    estimate: Floats
+    se: Floats
+    flagged: Mask  # unadjusted, at the screening level
+    _decision: Decision
+
+
+class Dataset:
+    """What a user's function sees. Items are picked by a mask, or by positions counted from 0."""
+
+    def __init__(self, sample: Sample, candidates: Mask) -> None:
+        self._sample = sample
+        self.candidates: Mask = candidates.copy()
+        self.n_items, self.alpha = len(candidates), sample.alpha
+        self.lots: Floats = sample.lots[0]
+
+    @property
+    def reference(self) -> Ints:
+        """The (people, items) scores, with -1 for a missing one."""
+        return self._sample.bench.responses.reference[self._sample.rows[0]].astype(int)
+
+    @property
+    def focal(self) -> Ints:
+        return self._sample.bench.responses.focal[self._sample.rows[0]].astype(int)
+
+    def test(self, anchor: ArrayLike) -> Result:
+        """Test the items outside the anchor."""
+        return self._result(self._sample.test(self._mask(anchor)))
+
+    def test_all(self, anchor: ArrayLike) -> Result:
+        """Also test each anchor item against the others."""
+        return self._result(self._sample.test_all(self._mask(anchor)))
+
+    def single_anchors(self) -> Tests:
+        """At [l, j] of each array, the test of item j with item l as the only anchor."""
+        return Tests(*(field[0] for field in vars(self._sample.single_anchors()).values()))
+
+    def _mask(self, items: ArrayLike) -> Mask:
+        picks = np.asarray(sorted(items) if isinstance(items, set) else items)
+        mask = np.zeros((1, self.n_items), bool)
+        if picks.size:
+            mask[0, picks] = True
+        return mask
+
+    def _result(self, decision: Decision) -> Result:
+        statistic, p_value, estimate, se, _ = (field[0] for field in vars(decision.tests).values())
+        flagged = p_value < self.alpha
+        return Result(decision.anchor[0], statistic, p_value, estimate, se, flagged, decision)
+
+
+@dataclass(frozen=True)
+class CustomMethod:
+    """A function that returns an anchor, or the `Result` of one of its tests."""
+
+    function: Function
+
+    def __str__(self) -> str:
+        return self.function.name
+
+    def __call__(self, sample: Sample, candidates: Mask) -> Decision:
+        if hasattr(self.function.call, "batched"):
+            return self.function.call(sample, candidates)
+        decisions = []
+        for dataset in _datasets(sample, candidates):
+            answer = self.function.call(dataset)
+            if answer is None:
+                raise TypeError(f"{self} returned nothing; return an anchor or a test's result")
+            result = answer if isinstance(answer, Result) else dataset.test(answer)
+            decisions.append(result._decision)
+        return sample.record(str(self), Decision.concatenate(decisions))
+
+    def obstacle(self, setting: Setting) -> str | None:
+        return None
+
+
+def custom_strategy(function: Function) -> Strategy:
+    """A function that returns each item's merit."""
+
+    def merit(sample: Sample, candidates: Mask) -> Floats:
+        if hasattr(function.call, "batched"):
+            return function.call(sample, candidates)
+        merits = np.array([function.call(d) for d in _datasets(sample, candidates)], float)
+        if merits.shape != candidates.shape:
+            raise ValueError(f"{function.name} must return one number for each item")
+        return merits
+
+    return Strategy(function.name, merit)
+
+
+def _datasets(sample: Sample, candidates: Mask) -> list[Dataset]:
+    return [Dataset(sample[np.array([row])], candidates[row]) for row in range(len(sample))]

@@ -1,0 +1,56 @@
+"""Methods that rank nothing. A class's docstring is its line in `difsim methods`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from difsim.batch import Mask
+from difsim.methods.sample import Decision, Sample, Setting
+
+
+@dataclass(frozen=True)
+class AllOther:
+    """test each item with all the others as its anchor"""
+
+    def __str__(self) -> str:
+        return "AO"
+
+    def __call__(self, sample: Sample, candidates: Mask) -> Decision:
+        return sample.record(str(self), sample.test_all(candidates))
+
+    def obstacle(self, setting: Setting) -> str | None:
+        return None
+
+
+@dataclass(frozen=True)
+class Wald2:
+    """link the scales through all items, then free and test them all"""
+
+    def __str__(self) -> str:
+        return "Wald2"
+
+    def __call__(self, sample: Sample, candidates: Mask) -> Decision:
+        return sample.record(str(self), sample.test_linked(candidates))
+
+    def obstacle(self, setting: Setting) -> str | None:
+        return None
+
+
+@dataclass(frozen=True)
+class Given:
+    """the items of these numbers, counted from 1"""
+
+    items: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"Anchor({','.join(map(str, self.items))})"
+
+    def __call__(self, sample: Sample, candidates: Mask) -> Decision:
+        anchor = candidates & np.isin(np.arange(1, candidates.shape[1] + 1), self.items)
+        leader = np.full(len(sample), self.items[0] - 1)
+        return sample.record(str(self), sample.test(anchor, leader))
+
+    def obstacle(self, setting: Setting) -> str | None:
+        if max(self.items) > setting.n_items:
+            return f"there is no item {max(self.items)} with n_items = {setting.n_items}"
+        return None
