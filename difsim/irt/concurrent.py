@@ -5,13 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from difsim.batch import Floats, Ints, Mask
+from difsim.batch import Ints, Mask
 from difsim.design import Analysis
 from difsim.irt.calibration import Contrasts
 from difsim.irt.dataset import Dataset
 from difsim.irt.differences import Pairs, anchored_pairs, contrast, pairs, through_anchor
 from difsim.irt.fits import Fit
-from difsim.irt.forward import forward_bounds
 from difsim.irt.items import item_model
 from difsim.responses import Responses
 from difsim.status import Status
@@ -21,7 +20,7 @@ class ConcurrentCalibration:
     """See `difsim.irt.calibration.Calibration`. The fits themselves are in ``datasets``."""
 
     def __init__(self, responses: Responses, analysis: Analysis) -> None:
-        self._model, self._information = item_model(analysis), analysis.information
+        self._model = item_model(analysis)
         self._varied = responses.testable()
         self.datasets = [
             Dataset(self._model, analysis.information, groups, np.flatnonzero(varied))
@@ -90,14 +89,8 @@ class ConcurrentCalibration:
         return result
 
     def forward_bounds(self, rows: Ints, order: Ints) -> Contrasts | None:
-        if self._information != "observed":
-            return None
-        result = self._blank(rows, order.shape[1])
-        for at, dataset in self._each(rows):
-            if isinstance(fit := dataset.separate, Fit):
-                for step, (items, fields) in enumerate(forward_bounds(self._model, fit, order[at])):
-                    _put(result, (at, step, items), fields)
-        return result
+        """A quadratic errs so much in the slopes that a safe margin would rule out few fits."""
+        return None
 
     def _each(self, rows: Ints) -> Iterator[tuple[int, Dataset]]:
         """Each row's position and dataset. Only one dataset at a time holds its large arrays."""
@@ -116,9 +109,6 @@ class ConcurrentCalibration:
         return Contrasts(difference, covariance, uncorrelated, estimate, se, status)
 
     def _write(self, result: Contrasts, where: tuple[int | Ints, ...], items: Pairs) -> None:
-        _put(result, where, contrast(items, self._model.unit_slopes))
-
-
-def _put(result: Contrasts, where: tuple[int | Ints, ...], fields: tuple[Floats, ...]) -> None:
-    for target, values in zip(vars(result).values(), fields, strict=False):
-        target[where] = values
+        fields = contrast(items, self._model.unit_slopes)
+        for target, values in zip(vars(result).values(), fields, strict=False):
+            target[where] = values
