@@ -1,5 +1,7 @@
 """Datasets of binary and ordered items, and short ways to test them."""
 
+from itertools import accumulate
+
 import numpy as np
 
 from difsim.design import Analysis
@@ -18,8 +20,8 @@ EVERY_TEST = [
 ]
 
 
-def partial_credit(tops, n_datasets=1, n=500, *, impact=0, dif=0, slopes=1, missing=0, seed=1):
-    """Item j is scored from 0 to ``tops[j]``. With tops and slopes of 1 this is the Rasch model."""
+def draw(tops, n_datasets=1, n=500, *, impact=0, dif=0, slopes=1, missing=0, graded=False, seed=1):
+    """Partial-credit or graded items scored from 0 to ``tops``. Rasch has tops and slopes of 1."""
     rng = np.random.default_rng(seed)
     tops = np.array(tops)[:, None]
     steps = np.arange(1, tops.max() + 1)
@@ -28,17 +30,16 @@ def partial_credit(tops, n_datasets=1, n=500, *, impact=0, dif=0, slopes=1, miss
     groups = []
     for mean, shift in ((0, 0), (impact, dif)):
         ability = rng.normal(mean, 1, (n_datasets, n, 1))
-        weights = [np.ones((n_datasets, n, len(tops)))]
-        for step in difficulty:
-            weights.append(weights[-1] * np.exp(slopes * (ability - shift - step)))
-        left = sum(weights) * rng.random(weights[0].shape)
-        scores = np.zeros(left.shape, np.int8)
-        for weight in weights[:-1]:
-            left -= weight
-            scores += left > 0
+        chance = rng.random((n_datasets, n, len(tops)))
+        odds = (np.exp(slopes * (ability - shift - step)) for step in difficulty)
+        if graded:
+            scores = sum(chance < each / (1 + each) for each in odds)
+        else:
+            cumulative = list(accumulate(accumulate(odds, np.multiply, initial=1)))
+            scores = sum(chance * cumulative[-1] > each for each in cumulative[:-1])
         if missing:
             scores[rng.random(scores.shape) < missing] = MISSING
-        groups.append(scores)
+        groups.append(scores.astype(np.int8))
     return Responses(*groups)
 
 
