@@ -1,9 +1,34 @@
-"""The default method, which carries the uncertainty about the anchor into each test."""
+"""The default method, which carries the uncertainty about the anchor into each test.
 
-from dataclasses import dataclass
+docs/default.md gives the mathematics.
+"""
 
-from difsim.batch import Mask
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import chdtrc
+
+from difsim.batch import Batched, Floats, Ints, Mask, by_group
+from difsim.design import Effect
+from difsim.irt.items import item_model
+from difsim.itemtests import Tests
+from difsim.methods.calibrated.posterior import Linking, Readings, link
+from difsim.methods.calibrated.readings import Parts, split
 from difsim.methods.sample import Decision, Sample, Setting
+from difsim.status import Status
+
+RIVAL = "rival anchor"  # the name of the stage that holds it
+
+# Half of all DIF items are expected to differ in shape too, by this many times the error variance.
+SHAPE_SHARE, SHAPE_VARIANCE = 0.5, 9.0
+# Datasets are linked a few at a time, so that the sums over sets of items stay in the cache.
+CHUNK_ITEMS_SQUARED = 4000
+
+
+@dataclass(frozen=True)
+class Verdict(Batched):
+    decision: Decision
+    rival_anchor: Mask
 
 
 @dataclass(frozen=True)
@@ -14,7 +39,81 @@ class Calibrated:
         return "default"
 
     def __call__(self, sample: Sample, candidates: Mask) -> Decision:
-        raise NotImplementedError
+        fits, voters = sample.separate(), candidates & sample.testable
+        sample.fail(voters.sum(axis=1) < 2, Status.NO_ANCHOR)
+        decision = Decision.of(np.zeros_like(voters), Tests.none(voters.shape, Status.OK))
+        fitted = sample.status[sample.rows] == Status.OK
+        if not fitted.any():
+            return decision
+        testable, voters = sample.testable[fitted], voters[fitted]
+        slopes = not item_model(sample.analysis).unit_slopes
+        parts = split(fits[fitted], testable, voters, slopes=slopes)
+        verdict = judge(parts, voters, sample.analysis.effect, slopes=slopes)
+
+        tests = verdict.decision.tests.where(testable, decision.tests[fitted])
+        anchor = verdict.decision.anchor & (tests.p_value >= sample.alpha)
+        decision[fitted] = replace(verdict.decision, anchor=anchor, tests=tests)
+        if verdict.rival_anchor[0].any():
+            untested = Tests.none(anchor.shape, Status.OK)
+            sample.record(RIVAL, Decision.of(verdict.rival_anchor, untested))
+        return sample.record(str(self), decision)
 
     def obstacle(self, setting: Setting) -> str | None:
+        if not setting.analysis.test.startswith("wald"):
+            return (
+                f'it has a Wald test of its own, so test = "{setting.analysis.test}" does not '
+                'apply; set test = "wald" for it, or name another method'
+            )
         return None
+
+
+def judge(parts: Parts, voters: Mask, effect: Effect, *, slopes: bool) -> Verdict:
+    """Link the units, then the origins, and add up each item's departures from both."""
+    n_shape = parts.n_parameters - 1
+    shape, reading, unit = parts.remainder, parts.shift, parts.unit
+    if slopes:
+        stretch = _link(parts.stretch, voters, _suspicion(shape, n_shape - 1))
+        shape, unit = shape + stretch.chi_square, unit * np.exp(stretch.mean[:, None] / 2)
+        reading = _given_stretch(parts, stretch, voters)
+    shift = _link(reading, voters, _suspicion(shape, n_shape))
+
+    if slopes and effect == "non-uniform":
+        statistic, df = stretch.chi_square, np.ones_like(n_shape)
+    elif slopes and effect == "uniform":
+        statistic, df = shift.chi_square + parts.remainder, n_shape
+    else:
+        statistic, df = shift.chi_square + shape, parts.n_parameters
+    estimate = shift.departure.value
+    se = np.sqrt(shift.departure.variance + estimate**2 * parts.slope_error)
+    status = np.full(len(voters), Status.OK, np.int8)
+    tests = Tests(statistic, chdtrc(df, statistic), unit * estimate, unit * se, status)
+
+    anchor, rival_anchor, rival = shift.agrees, shift.rival_agrees, shift.rival
+    if slopes:
+        rival_anchor = np.where(
+            (stretch.rival > rival)[:, None], stretch.rival_agrees, rival_anchor
+        )
+        rival = np.maximum(rival, stretch.rival)
+    return Verdict(replace(Decision.of(anchor, tests), rival=rival), rival_anchor)
+
+
+def _link(readings: Readings, voters: Mask, suspicion: Floats) -> Linking:
+    chunks = np.arange(len(voters)) // max(CHUNK_ITEMS_SQUARED // voters.shape[1] ** 2, 1)
+    return by_group(chunks, lambda rows: link(readings[rows], voters[rows], suspicion[rows]))
+
+
+def _given_stretch(parts: Parts, stretch: Linking, voters: Mask) -> Readings:
+    """The readings of the shift, which absorbs what the stretch's error adds to all alike."""
+    weight = voters / parts.shift.variance
+    common = (weight * parts.drift).sum(axis=1, keepdims=True) / weight.sum(axis=1, keepdims=True)
+    return Readings(
+        parts.shift.value - parts.drift * stretch.mean[:, None],
+        parts.shift.variance + (parts.drift - common) ** 2 * stretch.variance[:, None],
+    )
+
+
+def _suspicion(chi_square: Floats, df: Ints) -> Floats:
+    """The Bayes factor for DIF from an item's differences in shape. It is 1 if there are none."""
+    inflation = 1 + SHAPE_VARIANCE
+    log_factor = (chi_square * (1 - 1 / inflation) - df * np.log(inflation)) / 2
+    return 1 - SHAPE_SHARE + SHAPE_SHARE * np.exp(np.minimum(log_factor, 20))

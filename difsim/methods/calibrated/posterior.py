@@ -1,0 +1,184 @@
+"""One linking constant: its posterior, and each item's test against the other items' view of it.
+
+Item j reads the constant c as x_j ~ N(c + δ_j, v_j), independently, where δ_j is its DIF.
+Sizes are counted in the median item's standard error, so nothing here knows of logits.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from difsim.batch import Batched, Floats, Mask
+from difsim.methods.calibrated.majority import others_evidence, set_prior
+
+
+class Pattern(NamedTuple):
+    """A way for a test's DIF effects to lie: about one size, and so many of them positive."""
+
+    size: float
+    positive: float
+    weight: float
+
+
+PATTERNS = (
+    Pattern(1.5, 1.0, 0.1),
+    Pattern(1.5, 0.0, 0.1),
+    Pattern(3.0, 1.0, 1.0),
+    Pattern(3.0, 0.0, 1.0),
+    Pattern(3.0, 0.5, 0.4),
+    Pattern(4.5, 1.0, 1.0),
+    Pattern(4.5, 0.0, 1.0),
+)
+SPREAD = 0.15  # the standard deviation of a pattern's effects, as a share of their size
+# Scattered effects are Cauchy. They make up a share of each pattern, and one pattern of their own.
+SCATTERED_SCALE, SCATTERED_SHARE, SCATTERED_WEIGHT = 5.0, 0.03, 1.0
+
+# Nodes lie this many posterior standard deviations apart, were all items clean. The trapezoid rule
+# then errs by 2 exp(-2π² / 1.6²), or 0.1%. This many nodes per root item span ±3 standard errors.
+SPACING, NODES = 1.6, 3.6
+MAX_STEPS = 5000  # from the median reading to the farthest node
+
+AGREES = 2.0  # an item agrees with a linking that is within this many of its standard errors
+DISTINCT = 3.0  # two linkings this far apart are clearly different
+
+
+@dataclass(frozen=True)
+class Readings(Batched):
+    """Each (dataset, item)'s estimate of a linking constant, were it the only anchor."""
+
+    value: Floats
+    variance: Floats
+
+
+@dataclass(frozen=True)
+class Linking(Batched):
+    """What the items say of the constant. ``mean``, ``variance`` and ``rival`` are (datasets,)."""
+
+    mean: Floats
+    variance: Floats
+    departure: Readings  # each item's δ, from the posterior given the other items
+    chi_square: Floats  # the one-degree-of-freedom statistic that has the item's p-value
+    agrees: Mask  # with the most probable linking
+    rival_agrees: Mask  # with the clearly different linking that has the most support
+    rival: Floats
+
+
+def link(readings: Readings, voters: Mask, suspicion: Floats) -> Linking:
+    """Link through the (datasets, items) ``voters``, and test every item.
+
+    ``suspicion`` is the factor by which other evidence multiplies each item's odds of DIF.
+    """
+    origin, unit = median(readings.value, voters), np.sqrt(median(readings.variance, voters))
+    x, v = (readings.value - origin) / unit, readings.variance / unit**2
+    nodes = _nodes(x, v, voters)
+    # From here the axes are (items, datasets, nodes).
+    gap, noise = x.T[..., None] - nodes, v.T[..., None]
+    given_others, given_all = _posteriors(gap, noise, voters, suspicion)
+
+    departure, doubt = _moments(gap, given_others)
+    # The null distribution of x_j is a mixture of normals, one at each node. Take its nearer tail.
+    z = gap / np.sqrt(noise)
+    far = ndtr(-np.abs(z))
+    tails = [(given_others * np.where(side, far, 1 - far)).sum(axis=-1) for side in (z > 0, z <= 0)]
+    tail = np.minimum(*tails)
+    chi_square = np.where(tail > 0, ndtri(tail) ** 2, departure**2 / (v.T + doubt))
+
+    mean, variance = _moments(nodes, given_all)
+    mode = np.take_along_axis(nodes, given_all.argmax(axis=1)[:, None], axis=1)
+    return Linking(
+        origin[:, 0] + unit[:, 0] * mean,
+        unit[:, 0] ** 2 * variance,
+        Readings(unit * departure.T, unit**2 * (v + doubt.T)),
+        chi_square.T,
+        *_rivalry(x, v, voters, mode),
+    )
+
+
+def median(values: Floats, among: Mask) -> Floats:
+    """The (datasets, 1) median of the values that are marked."""
+    ascending, n = np.sort(np.where(among, values, np.inf)), among.sum(axis=1, keepdims=True)
+    middle = np.take_along_axis(ascending, np.hstack([(n - 1) // 2, n // 2]), axis=1)
+    return middle.mean(axis=1, keepdims=True)
+
+
+def _nodes(x: Floats, v: Floats, voters: Mask) -> Floats:
+    """The (datasets, nodes) points of a lattice that the most items are near."""
+    n_nodes = int(NODES * np.sqrt(x.shape[1])) + 2
+    step = SPACING / np.sqrt((voters / v).sum(axis=1, keepdims=True))
+    # Any fifth of the items that agree has a member within this distance of the median.
+    distance = np.sort(np.where(voters, np.abs(x), np.inf))
+    reach = np.take_along_axis(distance, 4 * voters.sum(axis=1, keepdims=True) // 5, axis=1) + 3
+    n_steps = np.clip(reach // step, n_nodes, MAX_STEPS)
+    steps = np.arange(-n_steps.max(), n_steps.max() + 1)
+    lattice = step * steps
+    nearness = voters[..., None] * _bell((x[..., None] - lattice[:, None]) ** 2 / v[..., None])
+    crowd = np.where(np.abs(steps) <= n_steps, nearness.sum(axis=1), -1)
+    return np.take_along_axis(lattice, np.argsort(-crowd, kind="stable")[:, :n_nodes], axis=1)
+
+
+def _posteriors(gap: Floats, v: Floats, voters: Mask, suspicion: Floats) -> tuple[Floats, Floats]:
+    """Each node's probability given the other items and that this one is clean, and given all."""
+    # From here the axes are (items, patterns, datasets, nodes).
+    clean = _normal(gap, v)[:, None]
+    either = clean + suspicion.T[:, None, :, None] * _dif_densities(gap, v)
+    silent = ~voters.T[:, None, :, None]
+    share_clean = clean / either
+    for array in (share_clean, either):
+        np.copyto(array, 1.0, where=silent)
+
+    weights = np.array([*(pattern.weight for pattern in PATTERNS), SCATTERED_WEIGHT])
+    log_scale = np.log(either).sum(axis=0)
+    scale = weights[:, None, None] * np.exp(log_scale - log_scale.max(axis=(0, 2), keepdims=True))
+    prior = set_prior(voters.sum(axis=1), len(gap))[:, None, :, None]
+    others, everything = others_evidence(share_clean, prior)
+    given_others = (others * scale / either).sum(axis=1)
+    given_all = (everything * scale).sum(axis=0)
+    return _normalised(given_others), _normalised(given_all)
+
+
+def _dif_densities(gap: Floats, v: Floats) -> Floats:
+    """The density of x_j - c for a DIF item, under each pattern and then for scattered effects."""
+    width = SCATTERED_SCALE**2 + v
+    scattered = np.sqrt(width) / np.pi / (width + gap**2)
+    clustered = {
+        size: (1 - SCATTERED_SHARE) * _normal(gap - size, v + (SPREAD * size) ** 2)
+        + SCATTERED_SHARE * scattered
+        for size in {sign * pattern.size for pattern in PATTERNS for sign in (1, -1)}
+    }
+    densities = [up * clustered[size] + (1 - up) * clustered[-size] for size, up, _ in PATTERNS]
+    return np.stack([*densities, scattered], axis=1)
+
+
+def _rivalry(x: Floats, v: Floats, voters: Mask, mode: Floats) -> tuple[Mask, Mask, Floats]:
+    """The voters that agree with the mode; those that agree with its best rival; their ratio.
+
+    The rivals are the voters' own readings. An item that agrees with both counts for neither.
+    """
+    margin = AGREES * np.sqrt(v)
+    chosen = voters & (np.abs(x - mode) < margin)
+    rivals = voters[:, None] & (np.abs(x[:, None] - x[..., None]) < margin[:, None])
+    rivals &= (voters & (np.abs(x - mode) >= DISTINCT))[..., None]
+    won, lost = (rivals & ~chosen[:, None]).sum(axis=2), (chosen[:, None] & ~rivals).sum(axis=2)
+    support = won / np.maximum(lost, 1)
+    # Of equal rivals take the nearest, since the first would depend on the order of the items.
+    best = np.lexsort((np.abs(x - mode), -support))[:, 0]
+    return chosen, rivals[np.arange(len(x)), best], np.minimum(support.max(axis=1), 1)
+
+
+def _moments(values: Floats, probability: Floats) -> tuple[Floats, Floats]:
+    mean = (probability * values).sum(axis=-1)
+    return mean, (probability * (values - mean[..., None]) ** 2).sum(axis=-1)
+
+
+def _normalised(weights: Floats) -> Floats:
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def _normal(x: Floats, variance: Floats) -> Floats:
+    return _bell(x**2 / variance) / np.sqrt(2 * np.pi * variance)
+
+
+def _bell(z_squared: Floats) -> Floats:
+    return np.exp(-0.5 * np.minimum(z_squared, 200))  # numbers that underflow are slow
