@@ -1,9 +1,14 @@
 """What an IRT model offers to the item tests."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
+
+import numpy as np
 
 from difsim.batch import Batched, Floats, Ints, Mask
+from difsim.design import Effect
+from difsim.status import Status
 
 
 @dataclass(frozen=True)
@@ -74,3 +79,53 @@ class Calibration(Protocol):
         Every Wald statistic from these is at least the anchored fit's, or is NaN. A model with no
         cheap bound returns None.
         """
+
+
+@dataclass(frozen=True)
+class ChiSquares(Batched):
+    """A statistic for each (dataset, item), or NaN. Only a score test fills in the estimates."""
+
+    statistic: Floats
+    df: Floats
+    estimate: Floats  # one Newton step from no DIF
+    se: Floats
+    status: Ints
+
+    @classmethod
+    def blank(cls, shape: tuple[int, ...]) -> Self:
+        statistic, df, estimate, se = np.full((4, *shape), np.nan)
+        return cls(statistic, df, estimate, se, np.full(shape[0], Status.OK, np.int8))
+
+
+class NestedFits(Protocol):
+    """Compares fits with and without an item equal across groups, the rest of the anchor being so.
+
+    Each of the (rows, items) ``studied`` is taken by itself, and may lie in the anchor or outside.
+    Non-uniform DIF frees the slope after the intercepts; uniform DIF frees the intercepts alone.
+    """
+
+    def likelihood_ratios(
+        self, rows: Ints, anchor: Mask, studied: Mask, effect: Effect
+    ) -> ChiSquares:
+        """Twice the rise in the log-likelihood, with any prior, when the item is freed."""
+
+    def scores(self, rows: Ints, anchor: Mask, studied: Mask, effect: Effect) -> ChiSquares:
+        """The same rise as the gradient and information of the tighter fit foretell it."""
+
+
+def each_anchor_item(
+    anchored: Callable[[Ints, Mask], Contrasts], rows: Ints, anchor: Mask
+) -> Contrasts:
+    """``anchors_in_turn``, by calling ``anchored`` without each anchor item."""
+    fields: list[Floats] = []
+    status = np.full(len(rows), Status.OK, np.int8)
+    for item in np.flatnonzero(anchor.any(axis=0)):
+        held = np.flatnonzero(anchor[:, item])
+        *parts, freed_status = vars(
+            anchored(rows[held], anchor[held] & (np.arange(anchor.shape[1]) != item))
+        ).values()
+        fields = fields or [np.full((len(rows), *part.shape[1:]), np.nan) for part in parts]
+        for field, part in zip(fields, parts, strict=True):
+            field[held, item] = part[:, item]
+        status[held] = np.maximum(status[held], freed_status)
+    return Contrasts(*fields, status=status)  # type: ignore[misc]

@@ -1,7 +1,7 @@
 """The Rasch likelihood given each person's raw score, in which ability plays no part.
 
-With easiness ε = exp(-difficulty), a pattern x of score r has probability Πε^x / γ_r, where γ_r is
-the elementary symmetric function of the items answered. Only ratios of neighbouring γ are formed,
+With easiness ε = exp(-difficulty), a pattern x of score r has probability Πε^x / G_r, where G_r is
+the elementary symmetric function of the items answered. Only ratios of neighbouring G are formed,
 so nothing overflows on a long test, and the information costs no more than k² for a set of items.
 """
 
@@ -163,13 +163,13 @@ def _has_maximum(counts: Counts) -> Mask:
 
 
 def _given_score(easiness: Floats) -> tuple[Floats, Floats]:
-    """From (items, forms): the (scores, forms) log γ_r and the (scores, items, forms) P(right | r).
+    """From (items, forms): the (scores, forms) log G_r and the (scores, items, forms) P(right | r).
 
-    P(r) = t_r (1 - P(r - 1)), where t_r = ε γ_{r-1} / γ_r grows with r. This damps rounding error
+    P(r) = t_r (1 - P(r - 1)), where t_r = ε G_{r-1} / G_r grows with r. This damps rounding error
     while t < 1. Beyond that it is run backwards, from the perfect score, where it damps it again.
     """
     n_items = len(easiness)
-    ratio = np.zeros_like(easiness)  # γ_r / γ_{r-1} for r from 1, among the items so far
+    ratio = np.zeros_like(easiness)  # G_r / G_{r-1} for r from 1, among the items so far
     for n_before, item in enumerate(easiness):
         grown = ratio[: n_before + 1] + item
         ratio[1 : n_before + 1] = ratio[:n_before] * (grown[1:] / grown[:-1])

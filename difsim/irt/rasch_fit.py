@@ -23,6 +23,11 @@ class Constraints(Batched):
     matrix: Floats  # (datasets, groups, constraints, parameters)
     target: Floats  # (datasets, constraints)
 
+    @classmethod
+    def none(cls, parameters: Floats) -> Self:
+        n_datasets, n_groups, n_parameters = parameters.shape
+        return cls(np.zeros((n_datasets, n_groups, 0, n_parameters)), np.zeros((n_datasets, 0)))
+
     def violation(self, parameters: Floats) -> Floats:
         return (self.matrix @ parameters[..., None]).sum(axis=1) - self.target[..., None]
 
@@ -53,14 +58,14 @@ class Curvature(Batched):
 
 @dataclass(frozen=True)
 class Fit(Batched):
-    parameters: Floats  # (datasets, groups, items + 1)
+    parameters: Floats  # (datasets, groups, parameters)
     curvature: Curvature
     status: Ints
 
 
 def fit_separately(counts: Counts, start: Floats, nodes: Floats) -> Fit:
     """Fit each group by itself."""
-    none = Constraints(np.zeros((*start.shape[:2], 0, start.shape[2])), np.zeros((len(start), 0)))
+    none = Constraints.none(start)
     covariance = _uphill(np.linalg.inv(_information(Likelihood(counts, start, nodes))))
     return _maximise(counts, none, start, Curvature.under(none, covariance), nodes, 6)
 

@@ -58,7 +58,7 @@ class Likelihood:
     """The posterior of ability given each raw score, and the derivatives that follow from it."""
 
     def __init__(self, counts: Counts, parameters: Floats, nodes: Floats) -> None:
-        self.counts, self.nodes = counts, nodes
+        self.counts, self.parameters, self.nodes = counts, parameters, nodes
         difficulty, ability = parameters[..., :-1], parameters[..., -1:] * nodes
         self.scores = np.arange(difficulty.shape[-1] + 1.0)
 
@@ -70,7 +70,7 @@ class Likelihood:
 
         # (scores, nodes): the chance of the node and of getting just the r easiest items right.
         # Any pattern with score r has the same posterior, and this one's chance cannot underflow.
-        easiest = np.zeros_like(parameters)
+        self.easiest = easiest = np.zeros_like(parameters)
         np.cumsum(np.sort(difficulty), axis=-1, out=easiest[..., 1:])
         joint = _outer_sum([self.scores, -easiest, 1.0], [ability, 1.0, log_weight])
         self.joint = np.exp(joint, out=joint)
@@ -80,6 +80,12 @@ class Likelihood:
         powers = self.scores ** np.arange(3)[:, None]
         self.expected = ((counts.score_counts / self.marginal)[..., None, :] * powers) @ joint
         self.test_curve = _sum_rows(self.right)
+
+    def value(self) -> Floats:
+        """Each group's log-likelihood, but for a constant that depends on the nodes."""
+        by_score = self.counts.score_counts * (np.log(self.marginal) + self.easiest)
+        by_item = self.counts.item_totals * self.parameters[..., :-1]
+        return by_score.sum(axis=-1) - by_item.sum(axis=-1)
 
     def gradient(self) -> Floats:
         people, score_sum = self.expected[..., 0, :], self.expected[..., 1, :]

@@ -2,6 +2,7 @@
 
 from difsim.itemtests.bench import TESTS, Bench, obstacle
 from difsim.itemtests.multiplicity import adjusted
+from difsim.itemtests.omnibus import omnibus_test
 from difsim.itemtests.tester import Tester, Tests
 
-__all__ = ["TESTS", "Bench", "Tester", "Tests", "adjusted", "obstacle"]
+__all__ = ["TESTS", "Bench", "Tester", "Tests", "adjusted", "obstacle", "omnibus_test"]

@@ -2,22 +2,37 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from difsim.batch import Floats, Mask, Memo
 from difsim.design import Analysis
+from difsim.errors import StudyError, suggest
 from difsim.irt.calibration import Calibration
 from difsim.irt.centred import CentredCalibration
-from difsim.irt.cml import ConditionalCalibration
-from difsim.irt.concurrent import ConcurrentCalibration
-from difsim.irt.rasch import RaschCalibration
+from difsim.irt.engines import Engine, calibrate, nested_fits, separate_scales
+from difsim.irt.items import item_model
+from difsim.irt.linked import LinkedCalibration
+from difsim.irt.linking import link
+from difsim.irt.scales import Scales
+from difsim.itemtests import observed
+from difsim.itemtests.max_t import linked_covariance, max_t, refitted_covariance
 from difsim.itemtests.multiplicity import adjusted
+from difsim.itemtests.nested import NestedTester
+from difsim.itemtests.omnibus import OmnibusTester
 from difsim.itemtests.tester import Tester, Tests
 from difsim.itemtests.wald import WaldTester
 from difsim.responses import Responses
 
-TESTS = {
+MODEL_TESTS = {
     "wald": "Wald test of the groups' item parameters, with their full covariance",
     "wald-uncorrelated": "the same without the covariance between groups, as both papers have it",
+    "lr": "likelihood ratio of the fits with the item free and with it equal across groups",
+    "score": "score (Lagrange multiplier) test, at the fit with the item equal across groups",
+    "lord": "Lord's chi-square after separate fits and `linking`, with the link's error",
+    "lord-textbook": "the same with the link taken as known, as Lord has it",
+    "omnibus": "Bechger and Maris's anchor-free test of any DIF; flags every item or none",
 }
+TESTS = MODEL_TESTS | observed.TESTS
 
 
 class Bench:
@@ -25,39 +40,111 @@ class Bench:
 
     def __init__(self, responses: Responses, *, complete: bool) -> None:
         self.responses, self.complete = responses, complete
-        self.calibrations: dict[Analysis, Calibration] = {}
         self.testers: dict[Analysis, Tester] = {}
+        self.calibrations: dict[Analysis, Calibration] = {}
+        self._engines: dict[Analysis, Engine] = {}
+        self._scales: dict[Analysis, Scales] = {}
 
     def tester(self, analysis: Analysis) -> Tester:
         key = replace(analysis, alpha=0.05, screening_alpha=None, adjust="none")
         if key not in self.testers:
-            self.testers[key] = WaldTester(self.calibration(analysis), key)
+            self.testers[key] = self._new_tester(key)
         return self.testers[key]
 
     def p_adjusted(self, analysis: Analysis, anchor: Mask, tests: Tests) -> Floats:
         """The whole batch's final p-values, under the analysis's multiplicity adjustment."""
-        return adjusted(tests.p_value, analysis.adjust)
+        if analysis.adjust != "max-t":
+            return adjusted(tests.p_value, analysis.adjust)
+        p_value, scales = tests.p_value.copy(), self.scales(analysis)
+        anchor = anchor & scales.testable
+        rows = np.flatnonzero(~np.isnan(p_value).all(axis=1) & anchor.any(axis=1))
+        if not rows.size:
+            return p_value
+        scales, anchor = scales[rows], anchor[rows]
+        if analysis.test == "lord" or analysis.anchoring == "mean":
+            linking = analysis.linking if analysis.test == "lord" else "mean-sigma"
+            joint = linked_covariance(scales, link(scales, anchor, linking, item_model(analysis)))
+        else:
+            joint = refitted_covariance(scales, anchor)
+        for row, covariance in zip(rows, joint, strict=True):
+            p_value[row] = max_t(p_value[row], covariance, analysis.effect)
+        return p_value
 
     def calibration(self, analysis: Analysis) -> Calibration:
-        key = _fitting_part(analysis)
+        key = replace(_fitting_part(analysis), anchoring=analysis.anchoring)
         if key not in self.calibrations:
-            self.calibrations[key] = self._calibrate(key)
+            anchoring = CentredCalibration if key.anchoring == "mean" else _Remembering
+            self.calibrations[key] = anchoring(self.engine(key))
         return self.calibrations[key]
 
-    def _calibrate(self, analysis: Analysis) -> Calibration:
-        if analysis.anchoring == "mean":
-            return CentredCalibration(self.calibration(replace(analysis, anchoring="equal")))
-        if analysis.estimator == "cml":
-            return ConditionalCalibration(self.responses, complete=self.complete)  # type: ignore
-        if self.complete and analysis.model == "rasch" and analysis.information == "observed":
-            return _Remembering(RaschCalibration(self.responses))
-        return _Remembering(ConcurrentCalibration(self.responses, analysis))
+    def engine(self, analysis: Analysis) -> Engine:
+        """The code that fits the analysis's model, with equal anchors."""
+        if (key := _fitting_part(analysis)) not in self._engines:
+            self._engines[key] = calibrate(self.responses, key, complete=self.complete)
+        return self._engines[key]
+
+    def scales(self, analysis: Analysis) -> Scales:
+        """The separate fits, ready to be linked."""
+        if (key := _fitting_part(analysis)) not in self._scales:
+            self._scales[key] = separate_scales(self.engine(key), key)
+        return self._scales[key]
+
+    def _new_tester(self, analysis: Analysis) -> Tester:
+        if analysis.test in observed.TESTS:
+            return observed.tester(self.responses, analysis)
+        engine = self.engine(analysis)
+        match analysis.test:
+            case "wald" | "wald-uncorrelated":
+                return WaldTester(self.calibration(analysis), analysis)
+            case "lr" | "score":
+                equal = self.calibration(replace(analysis, anchoring="equal"))
+                return NestedTester(equal, nested_fits(engine, self.responses, analysis), analysis)
+            case "lord" | "lord-textbook":
+                linked = LinkedCalibration(engine, self.scales(analysis), analysis)
+                return WaldTester(_Remembering(linked), analysis)
+            case "omnibus":
+                return OmnibusTester(engine, analysis)
+        raise StudyError(f"unknown test {analysis.test!r}. {suggest(analysis.test, TESTS)}")
 
 
-def obstacle(analysis: Analysis) -> str | None:
-    """Why the analysis makes no sense, led by the key at fault, if it does not."""
+def obstacle(analysis: Analysis, anchor_length: int | None = None) -> str | None:
+    """Why the analysis makes no sense, led by the key at fault, if it does not.
+
+    ``anchor_length`` is the shortest anchor that the method tests against, where that is known.
+    """
+    test, rasch = analysis.test, analysis.model in ("rasch", None)
+    if analysis.estimator == "cml" and not rasch:
+        return (
+            f"estimator: cml conditions on the raw score, which under the {analysis.model} does "
+            'not remove ability; set estimator = "mml" or model = "rasch"'
+        )
+    if analysis.estimator == "cml" and analysis.information != "observed":
+        return 'information: cml has its exact information; set information = "observed"'
+    if analysis.anchoring == "mean" and not rasch:
+        return (
+            f"anchoring: a mean fixes the origin but not the unit of the {analysis.model}; "
+            'set anchoring = "equal", with test = "lord" for separate fits'
+        )
+    if test in observed.TESTS:
+        return observed.obstacle(analysis, anchor_length)
+    if analysis.adjust == "max-t" and test not in ("wald", "lr", "score", "lord", "omnibus"):
+        return f'adjust: {test} gives no joint covariance for max-t; set adjust = "holm"'
+    if test not in MODEL_TESTS:  # a user's own
+        return None
     if analysis.model == "rasch" and analysis.effect == "non-uniform":
         return 'effect: a Rasch fit has no slope to test; set model = "2pl"'
+    if analysis.anchoring == "mean" and test != "wald":
+        reason = {
+            "wald-uncorrelated": "leaves out a covariance that separate fits do not have",
+            "lr": "compares fits in which the anchor is equal",
+            "score": "starts from a fit in which the anchor is equal",
+            "omnibus": "has no anchor",
+        }.get(test, "sets the scale by `linking`")
+        return f'anchoring: {test} {reason}; set anchoring = "equal" or test = "wald"'
+    if test == "omnibus" and analysis.adjust != "none":
+        return 'adjust: omnibus is a single test; set adjust = "none"'
+    if test == "omnibus" and analysis.effect != "total":
+        return 'effect: omnibus tests every kind of DIF at once; set effect = "total"'
     return None
 
 
@@ -68,7 +155,6 @@ def _fitting_part(analysis: Analysis) -> Analysis:
         guessing_prior=analysis.guessing_prior,
         estimator=analysis.estimator,
         information=analysis.information,
-        anchoring=analysis.anchoring,
     )
 
 

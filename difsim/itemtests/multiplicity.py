@@ -4,12 +4,18 @@ import numpy as np
 
 from difsim.batch import Floats
 from difsim.design import Adjustment
+from difsim.errors import DifsimError
 
 
 def adjusted(p_value: Floats, adjust: Adjustment) -> Floats:
     """Adjust along the last axis. An item that was not tested is NaN, and is not counted."""
     if adjust == "none":
         return p_value
+    if adjust == "max-t":
+        raise DifsimError(
+            "max-t needs the tests' joint covariance, which p-values do not hold; "
+            'set adjust = "max-t" in the study and run it, or use "holm"'
+        )
     tested = ~np.isnan(p_value)
     n_tests = tested.sum(axis=-1, keepdims=True)
     order = np.argsort(p_value, axis=-1)  # NaN sorts last

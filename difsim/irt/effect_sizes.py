@@ -1,0 +1,64 @@
+"""How far apart two groups' item curves lie, once their parameters are on one scale.
+
+Slopes and difficulties are (..., groups, items), with the reference group first, and the curve is
+c + (1 - c) / (1 + exp(-slope * (ability - difficulty))). The groups share each item's ``guessing``,
+c, without which the areas are infinite. A signed size is positive if the item is harder for the
+focal group.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from difsim.batch import Floats
+
+# Standardised abilities, close enough for a slope of 12 per standard deviation.
+NODES = np.linspace(-6, 6, 161)
+WEIGHTS = np.exp(-(NODES**2) / 2) / np.exp(-(NODES**2) / 2).sum()
+
+
+class Areas(NamedTuple):
+    """The (..., items) areas between the curves, over all abilities."""
+
+    signed: Floats
+    unsigned: Floats
+
+
+class Dfit(NamedTuple):
+    """Mean squared gaps in expected score, over the focal group. A NaN item adds nothing."""
+
+    ncdif: Floats  # (..., items), the item's own
+    cdif: Floats  # (..., items), its share of the test's, which other items may cancel
+    dtf: Floats  # (...), the test's
+
+
+def raju_areas(slope: Floats, difficulty: Floats, guessing: Floats | float = 0.0) -> Areas:
+    """Raju's (1988) areas. They are NaN where the curves run opposite ways, and so never meet."""
+    (reference, focal), shift = np.moveaxis(slope, -2, 0), np.diff(difficulty, axis=-2)[..., 0, :]
+    height = np.where(reference * focal > 0, 1 - guessing, np.nan)
+    with np.errstate(divide="ignore", invalid="ignore"):  # equal slopes add nothing
+        width = np.abs(1 / reference - 1 / focal)
+        crossing = np.where(width > 0, 2 * width * np.log1p(np.exp(-np.abs(shift) / width)), 0)
+    return Areas(height * shift * np.sign(reference), height * (np.abs(shift) + crossing))
+
+
+def dfit(
+    slope: Floats,
+    difficulty: Floats,
+    guessing: Floats | float = 0.0,
+    *,
+    focal_mean: Floats | float,
+    focal_sd: Floats | float,
+) -> Dfit:
+    """Raju, van der Linden and Fleer's (1995) indices, for normal focal abilities."""
+    ability = np.asarray(focal_mean)[..., None] + np.asarray(focal_sd)[..., None] * NODES
+    known = expit(slope[..., None] * (ability[..., None, None, :] - difficulty[..., None]))
+    gap = (1 - np.asarray(guessing))[..., None] * (known[..., 0, :, :] - known[..., 1, :, :])
+    return dfit_of_gaps(gap, WEIGHTS)
+
+
+def dfit_of_gaps(gap: Floats, weights: Floats) -> Dfit:
+    """The indices of any model, from the (..., items, abilities) gaps in expected item score."""
+    total = np.nansum(gap, axis=-2, keepdims=True)
+    return Dfit(gap**2 @ weights, (gap * total) @ weights, total[..., 0, :] ** 2 @ weights)

@@ -1,0 +1,91 @@
+"""Separate fits of the groups, and the change of scale that takes the focal to the reference.
+
+A link (u, v) says that focal ability is u * reference ability + v. It turns a focal item's slope a
+into u * a, and each intercept d into d + v * a. Where the slopes are 1, so is u.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from difsim.batch import Batched, Floats, Ints, Mask
+from difsim.irt.calibration import Separate
+from difsim.irt.constraints import FOCAL, REFERENCE
+from difsim.status import Status
+
+
+@dataclass(frozen=True)
+class Scales(Batched):
+    """Each group's slope and intercepts, p in all. An untestable item is 1s, with no variance."""
+
+    items: Floats  # (datasets, groups, items, p)
+    shared: Floats  # (datasets, groups, items, ...), parameters such as logit(c) that no link moves
+    covariance: Floats  # (datasets, groups * items * p, groups * items * p)
+    testable: Mask
+    status: Ints
+
+    @classmethod
+    def of(cls, fits: Separate, unit_slopes: bool) -> Self:
+        items, covariance = fits.parameters, fits.covariance
+        testable = ~np.isnan(items[:, 0, :, 0]) & (fits.status == Status.OK)[:, None]
+        if unit_slopes:  # the fits hold difficulties, which are minus the intercepts
+            items = np.concatenate([np.ones_like(items[..., :1]), -items], axis=-1)
+            at = np.flatnonzero(np.arange(items[0].size) % items.shape[-1])
+            covariance = np.zeros((len(items), items[0].size, items[0].size))
+            covariance[:, at[:, None], at] = fits.covariance
+        covariance[fits.status != Status.OK] = 0
+        items = np.where(testable[:, None, :, None], items, 1)
+        return cls(items, items[..., :0], covariance, testable, fits.status)
+
+    def rough_link(self, anchor: Mask) -> Floats:
+        """The (datasets, 2) link that matches the anchor's slopes and intercepts by least squares."""
+        reference, focal = self.items.swapaxes(0, 1)
+        anchor = anchor | ~anchor.any(axis=1, keepdims=True)  # a failed fit has no testable item
+        weight = anchor * focal[..., 0] / (anchor * focal[..., 0] ** 2).sum(axis=1, keepdims=True)
+        gap = (reference - focal)[..., 1:].mean(axis=-1)
+        return np.stack(
+            [1 + (weight * (reference - focal)[..., 0]).sum(1), (weight * gap).sum(1)], axis=1
+        )
+
+    def change(self, link: Floats) -> Floats:
+        """The (datasets, p, p) matrix by which a link multiplies a focal item."""
+        matrix = np.tile(np.eye(self.items.shape[-1]), (len(link), 1, 1))
+        matrix[:, 0, 0], matrix[:, 1:, 0] = link[:, 0], link[:, 1:]
+        return matrix
+
+    def linked(self, link: Floats) -> Floats:
+        """``items`` on the reference scale."""
+        focal = self.items[:, FOCAL] @ self.change(link).mT
+        return np.stack([self.items[:, REFERENCE], focal], axis=1)
+
+    def drift(self) -> Floats:
+        """The linked focal items' derivatives by the link, as (datasets, items, p, 2)."""
+        moves = np.eye(2)[np.minimum(np.arange(self.items.shape[-1]), 1)]
+        return (self.items[:, FOCAL, :, 0] * self.testable)[..., None, None] * moves
+
+    def subtract(self, link: Floats, terms: Floats) -> Floats:
+        """Linked focal minus reference, down the rows of (datasets, groups * items * p, columns)."""
+        n_datasets, _, n_items, p = self.items.shape
+        terms = terms.reshape(n_datasets, 2, n_items, p, -1)
+        difference = self.change(link)[:, None] @ terms[:, FOCAL] - terms[:, REFERENCE]
+        return difference.reshape(n_datasets, n_items * p, -1)
+
+    def precision(self, link: Floats) -> Floats:
+        """The precision of the (items * p) differences, when the link itself is unknown.
+
+        With S their covariance and K the drift, it is S⁻¹ - S⁻¹K (K'S⁻¹K)⁻¹ K'S⁻¹.
+        """
+        covariance = self.subtract(link, self.subtract(link, self.covariance).mT)
+        variance = np.einsum("dii->di", covariance)
+        fixed = variance == 0
+        drift = self.drift().reshape(len(link), -1, 2) * ~fixed[..., None]
+        # Adding KK' does not change the result, and gives S full rank where the fits fix an origin.
+        covariance += (drift @ drift.mT) * variance.mean(axis=1)[:, None, None]
+        variance += fixed
+        inverse = np.linalg.inv(covariance) * ~fixed[..., None]
+        weighted = drift.mT @ inverse
+        normal = weighted @ drift
+        diagonal = np.einsum("dii->di", normal)
+        diagonal += diagonal == 0
+        return inverse - weighted.mT @ np.linalg.solve(normal, weighted)
