@@ -12,6 +12,7 @@ __all__ = [
     "StudyError",
     "__version__",
     "anova",
+    "batched",
     "compare",
     "merge",
     "open",
@@ -23,6 +24,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from difsim.execute import run
+    from difsim.methods import batched
     from difsim.present import Report, anova, compare, progress, replay, table
     from difsim.store import merge, open
     from difsim.study import Study
@@ -30,14 +32,20 @@ if TYPE_CHECKING:
     __version__: str
 else:
     # Names are imported on first use: `difsim --help` and the workers need few of them.
-    _HOMES = {"Study": "study", "run": "execute", "open": "store", "merge": "store"}
+    _HOMES = {
+        "Study": "study",
+        "run": "execute",
+        "open": "store",
+        "merge": "store",
+        "batched": "methods",
+    }
 
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module 'difsim' has no attribute {name!r}")
         if name == "__version__":
             return import_module("importlib.metadata").version("difsim")
-        if name != "Study":
+        if name not in ("Study", "batched"):
             import_module("difsim.present")  # which gives datasets their `dif` accessor
         return getattr(import_module(f"difsim.{_HOMES.get(name, 'present')}"), name)
 

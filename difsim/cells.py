@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from difsim.batch import Mask
-from difsim.design import Analysis, Condition, ItemSource, Procedure
-from difsim.errors import StudyError
-from difsim.itemtests import Bench, Tests, obstacle
+from difsim.batch import Ints
+from difsim.design import Condition, Function, ItemSource, Procedure
+from difsim.itemtests import Bench
 from difsim.memory import reuse_freed_memory
-from difsim.methods import Decision, Sample, Setting, Stage, parse
+from difsim.methods import Stage, Verdict, apply, check
 from difsim.simulate import Datasets, simulate
 from difsim.status import Status
 from difsim.streams import lots
@@ -37,15 +36,18 @@ class Block:
     replications: range
     procedures: tuple[Procedure, ...]
 
+    @property
+    def functions(self) -> list[Function]:
+        """The user's functions that the block calls."""
+        generators = [f for f in self.items.generators if f.name == self.condition.generator]
+        return generators + [f for procedure in self.procedures for f in procedure.functions]
+
 
 @dataclass(frozen=True)
 class Results:
     """A block's values, by the name of the store's variable. What is unknown is NaN.
 
-    ``has_dif`` and ``true_dif`` are (replications, items); ``status``, ``stages`` and ``rival`` are
-
-    (replications, methods); ``flagged``, ``in_anchor``, ``statistic``, ``p_value``, ``estimate``
-    and ``se`` are (replications, methods, items). ``status`` is int8 and the rest are float32.
+    Each has the variable's dimensions but for the condition. ``status`` is int8, the rest float32.
     """
 
     values: Values
@@ -85,59 +87,53 @@ def replay(block: Block) -> Replay:
 
 def check_feasible(procedure: Procedure, condition: Condition) -> None:
     """Raise a StudyError if the procedure cannot run on the condition's datasets."""
-    n_dif = len(condition.dif_items) if condition.dif_size or condition.dif_slope else 0
-    analysis = _for_data(procedure.analysis, condition)
-    if reason := obstacle(analysis):
-        raise StudyError(f"analysis.{reason} (for {procedure.label})")
-    setting = Setting(condition.n_items, condition.n_items - n_dif, analysis)
-    if reason := parse(procedure.method, procedure.functions).obstacle(setting):
-        raise StudyError(f"methods: {procedure.label} cannot run: {reason}")
+    has_dif = condition.dif_size or condition.dif_sd or condition.dif_slope or condition.generator
+    n_clean = condition.n_items - (len(condition.dif_items) if has_dif else 0)
+    check(_for_data(procedure, condition), condition.n_items, n_clean)
 
 
-def _for_data(analysis: Analysis, condition: Condition) -> Analysis:
-    return replace(analysis, model=analysis.model or condition.model)
+def _for_data(procedure: Procedure, condition: Condition) -> Procedure:
+    model = procedure.analysis.model or condition.model
+    return replace(procedure, analysis=procedure.analysis.using(model=model))
 
 
 def _analyse(block: Block, datasets: Datasets, path: list[Stage] | None = None) -> Results:
-    bench = Bench(datasets.responses, complete=not block.condition.missing)
+    bench = Bench(datasets.responses, complete=block.condition.complete)
     tie_breaks = lots(datasets.responses)
-    cells, errors = [], {}
-    for procedure in block.procedures:
-        analysis = _for_data(procedure.analysis, block.condition)
-        status = np.full(len(datasets), Status.OK, np.int8)
+
+    def run(procedure: Procedure, bench: Bench, rows: Ints) -> Results:
         try:
-            sample = Sample(
-                bench,
-                analysis,
-                rows=np.arange(len(datasets)),
-                all_lots=tie_breaks,
-                all_has_dif=datasets.has_dif,
-                status=status,
-                path=path,
-            )
-            decision = parse(procedure.method, procedure.functions)(sample, sample.testable)
-            flagged = bench.p_adjusted(analysis, decision.anchor, decision.tests) < analysis.alpha
+            verdict = apply(procedure, bench, tie_breaks[rows], datasets.has_dif[rows], path)
         except MemoryError:
             raise  # the machine's fault, not the cell's: leave it to be run again
         except Exception as error:
-            if len(datasets) > 1:  # one dataset's exception must not fail its neighbours
-                halves = np.array_split(np.arange(len(datasets)), 2)
-                return _join([_analyse(block, datasets[half]) for half in halves])
-            errors[procedure.label] = f"{type(error).__name__}: {error}"
-            status[:] = Status.ERROR
-            flagged = nothing = np.zeros_like(datasets.has_dif)
-            decision = Decision.of(nothing, Tests.none(nothing.shape, Status.ERROR))
-        cells.append(_cell_values(decision, status, flagged))
-    values = {name: np.stack([cell[name] for cell in cells], axis=1) for name in cells[0]}
-    truth = {"has_dif": datasets.has_dif, "true_dif": datasets.true_dif}
-    return Results(values | {name: v.astype(np.float32) for name, v in truth.items()}, errors)
+            if len(rows) == 1:
+                errors = {procedure.label: f"{type(error).__name__}: {error}"}
+                return Results(_values(Verdict.failed(block.condition.n_items)), errors)
+            # One dataset's exception must not fail its neighbours.
+            return _join(
+                [
+                    run(procedure, Bench(datasets.responses[half], complete=bench.complete), half)
+                    for half in np.array_split(rows, 2)
+                ]
+            )
+        return Results(_values(verdict))
+
+    everyone = np.arange(len(datasets))
+    cells = _join(
+        [run(_for_data(p, block.condition), bench, everyone) for p in block.procedures], axis=1
+    )
+    truth = {
+        name: v.astype(np.float32) for name, v in vars(datasets).items() if name != "responses"
+    }
+    return Results(cells.values | truth, cells.errors)
 
 
-def _cell_values(decision: Decision, status: NDArray[np.int8], flagged: Mask) -> Values:
-    tests = decision.tests
-    tested = ~np.isnan(tests.p_value)
+def _values(verdict: Verdict) -> Values:
+    """One method's values, with an axis for the method."""
+    decision, tests = verdict.decision, verdict.decision.tests
     values = {
-        "flagged": np.where(tested | decision.anchor, flagged, np.nan),
+        "flagged": verdict.flagged,
         "in_anchor": decision.anchor,
         "statistic": tests.statistic,
         "p_value": tests.p_value,
@@ -148,10 +144,10 @@ def _cell_values(decision: Decision, status: NDArray[np.int8], flagged: Mask) ->
     }
     values = {name: array.astype(np.float32) for name, array in values.items()}
     for array in values.values():
-        array[status != Status.OK] = np.nan
-    return values | {"status": status}
+        array[verdict.status != Status.OK] = np.nan
+    return {name: array[:, None] for name, array in (values | {"status": verdict.status}).items()}
 
 
-def _join(parts: list[Results]) -> Results:
-    values = {name: np.concatenate([p.values[name] for p in parts]) for name in parts[0].values}
+def _join(parts: list[Results], axis: int = 0) -> Results:
+    values = {n: np.concatenate([p.values[n] for p in parts], axis) for n in parts[0].values}
     return Results(values, {k: v for part in reversed(parts) for k, v in part.errors.items()})

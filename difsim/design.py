@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 Model = Literal["rasch", "2pl", "3pl"]
-Balance = Literal["one-sided", "balanced", "none"]
+Balance = Literal["one-sided", "balanced", "dominant", "random", "none"]
+Shape = Literal["normal", "right-skewed", "left-skewed", "heavy-tailed", "bimodal", "uniform"]
 Estimator = Literal["mml", "cml"]
 Anchoring = Literal["equal", "mean"]
 Linking = Literal["mean-sigma", "haebara", "stocking-lord"]
@@ -28,12 +29,22 @@ class Condition:
     n_items: int
     impact: float = 0.0
     focal_sd: float = 1.0
+    reference_shape: Shape = "normal"
+    focal_shape: Shape = "normal"
     dif_items: tuple[int, ...] = ()  # numbered from 1
     dif_size: float = 0.0
+    dif_sd: float = 0.0
     dif_slope: float = 0.0
     balance: Balance = "none"
     scaling: float = 1.0
     missing: float = 0.0
+    booklets: int = 1
+    generator: str = "irt"  # or the name of a user's function
+
+    @property
+    def complete(self) -> bool:
+        """Whether everyone answers every item."""
+        return not self.missing and self.booklets == 1
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,7 @@ class ItemSource:
     b: ItemParameter = Distribution("normal", 0.0, 1.0)
     c: ItemParameter = 0.2
     sample: bool = False
+    generators: tuple["Function", ...] = ()  # the user's, which bring their own items
 
     @property
     def n_rows(self) -> int | None:

@@ -48,7 +48,7 @@ def datasets(ds, condition, method):
 def test_every_outcome_matches_a_loop(ds, condition, method):
     result = ds.dif.outcomes().isel(condition=condition, method=method)
     rows = datasets(ds, condition, method).values()
-    for name in OUTCOMES:
+    for name in next(iter(rows)):
         values = [float(row[name]) for row in rows if row[name] is not None]
         if not values:
             expected = math.nan, math.nan

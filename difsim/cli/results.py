@@ -34,6 +34,8 @@ def table(
     outcome: Names = None,
     baseline: str | None = None,
     columns: Names = None,
+    alpha: float | None = None,
+    adjust: str | None = None,
     format: Format = "text",
 ) -> None:
     """Tabulate outcomes, with their Monte Carlo errors.
@@ -46,10 +48,16 @@ def table(
         Show each method's paired difference from this one.
     columns
         A factor, or `method`, to put across the tables. Repeat it for several.
+    alpha
+        Flag the stored p-values again at this level. The anchors stay as they were chosen.
+    adjust
+        Flag them again under this adjustment: none, bonferroni, holm or bh.
     """
     from difsim.present.tables import shortfall
 
     ds = difsim.open(store)
+    if alpha is not None or adjust:
+        ds = ds.dif.reflag(alpha=alpha, adjust=adjust)
     report = difsim.table(ds, _split(outcome), baseline=baseline, columns=_split(columns))
     print(report.render(format))
     # The other formats say this themselves.
@@ -81,6 +89,7 @@ def replay(
     replication: int,
     method: str,
     export: Path | None = None,
+    study: Path | None = None,
     format: Format = "text",
 ) -> None:
     """Recompute one cell, and show each of its stages.
@@ -95,10 +104,12 @@ def replay(
         The method's label.
     export
         A new CSV file for the responses: a group column, and one for each item.
+    study
+        The study file, if the cell calls your own functions: a store holds no code.
     """
     from difsim.cli.studies import write_new
 
-    replayed = difsim.replay(difsim.open(store), condition, replication, method)
+    replayed = difsim.replay(difsim.open(store), condition, replication, method, study)
     if export:
         write_new(export, replayed.responses.to_csv(index=False, lineterminator="\n"))
         print(f"Wrote the responses to {export}.", file=sys.stderr)

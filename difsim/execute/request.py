@@ -46,7 +46,7 @@ class Request:
         return manifest, list(missing(self.path, manifest, self.cells.planned, self.cells.labels))
 
     def check_extensible(self, stored: Manifest) -> None:
-        if not is_reproducible(self.path, stored):
+        if not is_reproducible(self.path, stored.with_code(self.cells.study.functions.all())):
             used = stored.software[0]
             raise DifsimError(
                 f"This version would compute the cells of {self.path} differently, so the store "

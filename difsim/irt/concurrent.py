@@ -7,7 +7,7 @@ import numpy as np
 
 from difsim.batch import Ints, Mask
 from difsim.design import Analysis
-from difsim.irt.calibration import Contrasts
+from difsim.irt.calibration import Contrasts, Separate
 from difsim.irt.dataset import Dataset
 from difsim.irt.differences import Pairs, anchored_pairs, contrast, pairs, through_anchor
 from difsim.irt.fits import Fit
@@ -36,6 +36,25 @@ class ConcurrentCalibration:
             if isinstance(dataset.separate, Fit):
                 testable[row] = np.isin(np.arange(testable.shape[1]), dataset.separate.kept)
         return testable
+
+    def separate(self, rows: Ints) -> Separate:
+        # Under Rasch the parameter is the difficulty, which is minus the intercept.
+        columns, sign = ([1], -1) if self._model.unit_slopes else ([0, 1], 1)
+        place = np.arange(2 * self._varied.shape[1] * len(columns)).reshape(2, -1, len(columns))
+        result = Separate(
+            np.full((len(rows), *place.shape), np.nan),
+            np.zeros((len(rows), place.size, place.size)),
+            np.full(len(rows), Status.OK, np.int8),
+        )
+        for at, dataset in self._each(rows):
+            if isinstance(fit := dataset.separate, Status):
+                result.status[at] = fit
+                continue
+            source = np.arange(fit.items.size).reshape(fit.items.shape)[..., columns].ravel()
+            target = place[:, fit.kept].ravel()
+            result.parameters[at][:, fit.kept] = sign * fit.items[..., columns]
+            result.covariance[at][np.ix_(target, target)] = fit.covariance[np.ix_(source, source)]
+        return result
 
     def anchored(self, rows: Ints, anchor: Mask) -> Contrasts:
         result = self._blank(rows)
@@ -112,3 +131,5 @@ class ConcurrentCalibration:
         fields = contrast(items, self._model.unit_slopes)
         for target, values in zip(vars(result).values(), fields, strict=False):
             target[where] = values
+        if len(items.values) and np.isnan(fields[-1]).all():
+            result.status[where[0]] = Status.SINGULAR

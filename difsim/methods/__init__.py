@@ -1,6 +1,20 @@
 """Anchor methods, composed of a class, a strategy and wrappers. They know no model."""
 
+from difsim.methods.custom import batched
 from difsim.methods.notation import catalogue, parse
 from difsim.methods.sample import Decision, Method, Sample, Setting, Stage
+from difsim.methods.verdict import Verdict, apply, check
 
-__all__ = ["Decision", "Method", "Sample", "Setting", "Stage", "catalogue", "parse"]
+__all__ = [
+    "Decision",
+    "Method",
+    "Sample",
+    "Setting",
+    "Stage",
+    "Verdict",
+    "apply",
+    "batched",
+    "catalogue",
+    "check",
+    "parse",
+]

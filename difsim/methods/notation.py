@@ -117,7 +117,7 @@ class _Vocabulary:
             return planted(int(n_dif[1]))
         if after := re.fullmatch(r"\((.+)\)\(LAT\)", text):
             method = self.method(after[1])
-            return method and purified_by(method)
+            return purified_by(method) if method else None
         return self.strategies.get(text)
 
     def advice(self, name: str) -> str:

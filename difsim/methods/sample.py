@@ -1,7 +1,7 @@
 """All that an anchor method sees of the data, and what it returns."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -72,6 +72,7 @@ class Sample:
     all_has_dif: Mask | None
     status: Ints
     path: list[Stage] | None = None  # to be filled, for a batch of one
+    own_tests: Mapping[str, Tester] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -90,7 +91,7 @@ class Sample:
 
     @property
     def tester(self) -> Tester:
-        return self.bench.tester(self.analysis)
+        return self.own_tests.get(self.analysis.test) or self.bench.tester(self.analysis)
 
     @property
     def alpha(self) -> float:

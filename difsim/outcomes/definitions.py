@@ -10,6 +10,7 @@ from inspect import signature
 from typing import Literal
 
 import numpy as np
+from scipy.special import ndtri
 
 from difsim.batch import Floats, Mask
 from difsim.errors import DifsimError, suggest
@@ -17,11 +18,14 @@ from difsim.errors import DifsimError, suggest
 
 @dataclass(frozen=True)
 class Outcome:
-    """A number for each dataset, and how the replications are summarised."""
+    """A number for each dataset, and how the replications are summarised.
+
+    "root" is the root of the mean, and "robust" whether the mean is from 0.5 to 1.5.
+    """
 
     title: str
     per_dataset: Callable[..., Floats]
-    summary: Literal["mean", "min", "max"] = "mean"
+    summary: Literal["mean", "root", "robust", "min", "max"] = "mean"
     decimals: int = 3
     out_of: Callable[..., Floats] | None = None  # for a share: the number of items behind it
 
@@ -53,6 +57,21 @@ def _untestable(flagged: Floats, in_anchor: Floats) -> Floats:
     return _total(np.where(np.isnan(in_anchor), np.nan, np.isnan(flagged)))
 
 
+def _mean(values: Floats) -> Floats:
+    """The mean over the items that have a value."""
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return np.einsum("...i->...", np.where(known, values, 0), dtype=float) / _count(known)
+
+
+def _false_discoveries(flagged: Floats, has_dif: Floats) -> Floats:
+    return _count((flagged == 1) & (has_dif == 0)) / np.maximum(_total(flagged), 1)
+
+
+def _coverage(estimate: Floats, se: Floats, true_dif: Floats, alpha: Floats) -> Floats:
+    return _mean(np.heaviside(ndtri(1 - alpha / 2) * se - np.abs(estimate - true_dif), 1))
+
+
 OUTCOMES = {
     "tpr": Outcome(
         "True positive rate",
@@ -80,6 +99,23 @@ OUTCOMES = {
     "anchor_length": Outcome("Mean anchor length", _anchor_length, decimals=2),
     "anchor_length_min": Outcome("Minimum anchor length", _anchor_length, "min", decimals=0),
     "anchor_length_max": Outcome("Maximum anchor length", _anchor_length, "max", decimals=0),
+    "fdr": Outcome("False discovery rate", _false_discoveries),
+    "bradley": Outcome(
+        "Meets Bradley's liberal criterion",
+        lambda flagged, has_dif, alpha: _share(flagged, has_dif == 0) / alpha[..., 0],
+        "robust",
+        decimals=0,
+    ),
+    "bias": Outcome(
+        "Bias of the DIF estimate", lambda estimate, true_dif: _mean(estimate - true_dif)
+    ),
+    "rmse": Outcome(
+        "Root mean squared error of the DIF estimate",
+        lambda estimate, true_dif: _mean((estimate - true_dif) ** 2),
+        "root",
+    ),
+    "coverage": Outcome("Coverage of the intervals", _coverage),
+    "signed_area": Outcome("Average signed area", lambda true_area: _mean(true_area)),
     "stages": Outcome("Mean number of stages", lambda stages: stages[..., 0], decimals=2),
     "untestable": Outcome("Untestable items per dataset", _untestable),
 }

@@ -1,6 +1,7 @@
 """Reducing the replications, one chunk at a time."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
@@ -8,6 +9,7 @@ import xarray as xr
 from difsim.batch import Floats
 from difsim.errors import DifsimError, suggest
 from difsim.outcomes.definitions import Outcome, choose
+from difsim.outcomes.flags import with_alpha
 from difsim.status import Status
 from difsim.store import planned
 
@@ -53,12 +55,15 @@ def summarise(
     deviance = deviance.where(sums["min"] < sums["max"], 0)  # a constant's is exactly zero
     sums["mcse"] = (deviance / (n * (n - 1)).where(n > 1)) ** 0.5  # sd / sqrt(n)
 
+    sums["root"] = sums["mean"]  # see `_linearise`
+    sums["robust"] = (abs(sums["mean"] - 1) <= 0.5) * (1.0 if baseline is None else np.nan)
+
     result = xr.Dataset()
     for position, (name, outcome) in enumerate(chosen.items()):
         own = sums.isel(outcome=position)
         result[name] = own[outcome.summary].where(own["n"] > 0)
         result[name].attrs = {"long_name": outcome.title}
-        result[f"{name}_mcse"] = own["mcse"].where(outcome.summary == "mean")
+        result[f"{name}_mcse"] = own["mcse"].where(outcome.summary in ("mean", "root"))
         result[f"{name}_n"] = own["n"]
     return result
 
@@ -66,7 +71,7 @@ def summarise(
 def per_dataset(ds: xr.Dataset, chosen: Mapping[str, Outcome]) -> xr.DataArray:
     """Lazy values along (condition, replication, method, outcome); NaN unless the cell is OK."""
     names = sorted({"status"}.union(*(outcome.variables for outcome in chosen.values())))
-    ds = _variables(ds, names)
+    ds = _variables(with_alpha(ds) if "alpha" in names else ds, names)
 
     def evaluate(*arrays: Floats) -> Floats:
         # Every variable gets an item axis, so that all of them broadcast together.
@@ -78,7 +83,7 @@ def per_dataset(ds: xr.Dataset, chosen: Mapping[str, Outcome]) -> xr.DataArray:
         values = (o.per_dataset(*(named[name] for name in o.variables)) for o in chosen.values())
         return np.stack([np.where(ok, value, np.nan) for value in values], axis=-1, dtype=float)
 
-    return xr.apply_ufunc(
+    values = xr.apply_ufunc(
         evaluate,
         *(ds[name] for name in names),
         input_core_dims=[["item"] if "item" in ds[name].dims else [] for name in names],
@@ -88,6 +93,20 @@ def per_dataset(ds: xr.Dataset, chosen: Mapping[str, Outcome]) -> xr.DataArray:
         output_dtypes=[float],
         dask_gufunc_kwargs={"output_sizes": {"outcome": len(chosen)}, "allow_rechunk": True},
     ).transpose("condition", "replication", "method", ..., missing_dims="ignore")
+    for position, outcome in enumerate(chosen.values()):
+        if outcome.summary == "root":
+            is_root = xr.DataArray(np.arange(len(chosen)) == position, dims="outcome")
+            values = _linearise(values, ds, outcome).where(is_root, values)
+    return values
+
+
+def _linearise(values: xr.DataArray, ds: xr.Dataset, outcome: Outcome) -> xr.DataArray:
+    """Map squares so that their mean is the root mean square, and their spread its error's.
+
+    This is the delta method, in a form that paired differences and ANOVA can use.
+    """
+    root = summarise(ds, {"square": replace(outcome, summary="mean")})["square"] ** 0.5
+    return (values / root.where(root > 0, 1) + root) / 2
 
 
 def count_cells(ds: xr.Dataset) -> xr.Dataset:

@@ -8,7 +8,7 @@ import xarray as xr
 from difsim.store import factors
 
 AMOUNT_OF_DIF = ("dif_percent", "dif_items")
-KIND_OF_DIF = ("balance", "dif_size", "dif_slope")  # these have one level where there is no DIF
+KIND_OF_DIF = ("balance", "dif_size", "dif_sd", "dif_slope")  # with one level where no item has DIF
 
 
 def by_cell(ds: xr.Dataset, reduced: xr.Dataset) -> pd.DataFrame:

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 
 import xarray as xr
 
-from difsim.outcomes import outcomes
+from difsim.outcomes import outcomes, reflag
 from difsim.present.comparison import compare
 from difsim.present.completion import progress
 from difsim.present.effects import anova
 from difsim.present.report import Report
 from difsim.present.stages import Replayed, replay
 from difsim.present.tables import table
+from difsim.study import Study
 
 
 @xr.register_dataset_accessor("dif")
@@ -25,6 +26,10 @@ class DifAccessor:
     ) -> xr.Dataset:
         """Each outcome by (condition, method), as ``tpr``, ``tpr_mcse``, ``tpr_n`` and so on."""
         return outcomes(self._ds, names, baseline=baseline)
+
+    def reflag(self, *, alpha: float | None = None, adjust: str | None = None) -> xr.Dataset:
+        """The results, with the stored p-values flagged at another level or adjustment."""
+        return reflag(self._ds, alpha=alpha, adjust=adjust)
 
     def table(
         self,
@@ -48,6 +53,8 @@ class DifAccessor:
         """See `difsim.progress`."""
         return progress(self._ds)
 
-    def replay(self, condition: int, replication: int, method: str) -> Replayed:
+    def replay(
+        self, condition: int, replication: int, method: str, study: Study | str | None = None
+    ) -> Replayed:
         """See `difsim.replay`."""
-        return replay(self._ds, condition, replication, method)
+        return replay(self._ds, condition, replication, method, study)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from os import PathLike
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from difsim.present.report import Report
 from difsim.responses import MISSING, Responses
 from difsim.status import Status
 from difsim.store import block_of, factors
+from difsim.study import Study
 
 _DECISIONS = ("in_anchor", "flagged")
 _TEST = ("estimate", "se", "statistic", "p_value")
@@ -28,10 +30,20 @@ class Replayed(Report):
     responses: pd.DataFrame
 
 
-def replay(ds: xr.Dataset, condition: int, replication: int, method: str) -> Replayed:
-    """Recompute the cell with these labels, and check it against the stored one."""
+def replay(
+    ds: xr.Dataset,
+    condition: int,
+    replication: int,
+    method: str,
+    study: Study | str | PathLike[str] | None = None,
+) -> Replayed:
+    """Recompute the cell with these labels, and check it against the stored one.
+
+    A store holds no code, so a cell that calls your own functions needs the ``study`` too.
+    """
     method = method_named(ds, method)
-    block = block_of(ds, condition, replication, method)
+    study = study if isinstance(study, Study | None) else Study.load(study)
+    block = block_of(ds, condition, replication, method, study.functions.all() if study else ())
     stored = _select(ds, {"condition": condition, "replication": replication, "method": method})
     replayed = cells.replay(block)
     values = {name: array.squeeze() for name, array in replayed.results.values.items()}

@@ -14,8 +14,9 @@ from difsim.present.layout import Layout, decimals_for, estimate, plural
 from difsim.present.report import Report
 from difsim.store import factors, study_of
 
-# Shown only when asked for by name. The tidy numbers always have them.
-_ON_REQUEST = ("anchor_length_max", "stages", "untestable")
+_SHOWN = list(OUTCOMES)[:7]
+# The tidy numbers also have these. The rest take longer, and must be asked for by name.
+_DEFAULT = [*_SHOWN, "anchor_length_max", "fdr", "stages", "untestable"]
 
 
 def table(
@@ -30,7 +31,7 @@ def table(
     ``baseline`` names a method to subtract from the others, dataset by dataset. ``columns`` names
     the factors (or ``"method"``) that go across.
     """
-    names = list(choose(outcome))
+    names = list(choose(outcome or _DEFAULT))
     counts = by_cell(ds, count_cells(ds))
     layout = Layout(counts, factors(ds), [columns] if isinstance(columns, str) else columns)
     if baseline is None:
@@ -49,7 +50,7 @@ def table(
     totals = {key: int(counts[key].sum()) for key in ("done", "not_run", "failed", "untestable")}
     parts: list[str | Table] = [*filter(None, [study_of(ds).title]), _basis(counts, totals)]
     for name in names:
-        if outcome or name not in _ON_REQUEST:
+        if outcome or name in _SHOWN:
             parts.append(_outcome_table(name, cells, counts, layout, baseline))
     for key, title, note in (
         ("untestable", "Untestable items", "Summed over replications. They count in no rate."),

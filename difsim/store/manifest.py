@@ -1,14 +1,14 @@
 """What a store is a store of, as its attributes record it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from importlib.metadata import version
 from typing import Any, Self
 
 from difsim import cells
-from difsim.design import Condition
+from difsim.design import Condition, Function
 from difsim.store.pages import Layout, Piece
 from difsim.study import Study
 
@@ -96,6 +96,10 @@ class Manifest:
             planned[condition] = range(min(old.start, new.start), max(old.stop, new.stop))
         stop = max(replications.stop for replications in planned.values())
         return replace(self, study=self.study.replace(replications=stop), planned=planned)
+
+    def with_code(self, functions: Iterable[Function]) -> Self:
+        """A copy in which the user's functions, which a store only names, can be called."""
+        return replace(self, study=Study.from_dict(self.study.to_dict(), functions=functions))
 
     def block(self, piece: Piece) -> cells.Block:
         """What the engine needs to compute a piece."""

@@ -1,5 +1,6 @@
 """Opening a store, and asking a dataset about its study."""
 
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from difsim.cells import Block
+from difsim.design import Function
 from difsim.errors import DifsimError, suggest
 from difsim.status import Status
 from difsim.store.manifest import Manifest
@@ -14,6 +16,7 @@ from difsim.store.metadata import read_manifest
 from difsim.store.pages import Page, Piece
 from difsim.store.variables import STATUS, VARIABLES
 from difsim.study import Study
+from difsim.study.functions import require_code
 
 
 def open(path: str | PathLike[str]) -> xr.Dataset:
@@ -83,15 +86,23 @@ def errors_of(ds: xr.Dataset) -> dict[str, str]:
     }
 
 
-def block_of(ds: xr.Dataset, condition: int, replication: int, method: str) -> Block:
-    """The block that computes one cell, given by its labels."""
-    manifest = Manifest.from_attrs(ds.attrs)
+def block_of(
+    ds: xr.Dataset,
+    condition: int,
+    replication: int,
+    method: str,
+    functions: Iterable[Function] = (),
+) -> Block:
+    """The block that computes one cell, given by its labels, with the user's ``functions``."""
+    manifest = Manifest.from_attrs(ds.attrs).with_code(functions)
     for dim, label in (("condition", condition), ("replication", replication)):
         if label not in range(size := manifest.layout.sizes[dim]):
             raise DifsimError(f"There is no {dim} {label}; they run from 0 to {size - 1}.")
     if method not in manifest.labels:
         raise DifsimError(f"The store has no method {method!r}. {suggest(method, manifest.labels)}")
     page = Page(condition, replication // manifest.chunks["replication"])
-    return manifest.block(
+    block = manifest.block(
         Piece(page, range(replication, replication + 1), (manifest.labels.index(method),))
     )
+    require_code(block.functions)
+    return block

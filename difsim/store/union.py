@@ -3,9 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+from difsim.design import Function
 from difsim.store.manifest import Manifest
 from difsim.study import Study
 from difsim.study.factors import Data
+from difsim.study.functions import written
 
 
 class Conflict(ValueError):
@@ -19,13 +21,14 @@ def unite(old: Manifest, new: Manifest, *, cross_fixed: bool = False) -> Manifes
     """
     if old.study.seed != new.study.seed:
         raise Conflict(f"its seed is {old.study.seed}, not {new.study.seed}")
-    if old.study.item_source != new.study.item_source:
+    functions = _functions(old.study, new.study)
+    if old.study.items.source(()) != new.study.items.source(()):
         raise Conflict("its [items] are different")
     first, second = old.study.to_dict(), new.study.to_dict()
     keys = first | {key: second[key] for key in ("title", "published") if second[key]}
     keys |= _methods(old.study, new.study) | {"data": _data(old, new, cross_fixed)}
     try:
-        study = Study.from_dict(keys)
+        study = Study.from_dict(keys | {"functions": written(functions)}, functions=functions)
     except ValueError as error:
         raise Conflict(f"the two designs cannot be crossed ({error})") from None
     if not old.planned.keys() | new.planned.keys() <= study.conditions.keys():
@@ -33,6 +36,16 @@ def unite(old: Manifest, new: Manifest, *, cross_fixed: bool = False) -> Manifes
     software = old.software + [used for used in new.software if used not in old.software]
     united = replace(old, study=study, software=software, errors=old.errors | new.errors)
     return united.planning(new.planned)
+
+
+def _functions(old: Study, new: Study) -> list[Function]:
+    """Both studies' functions. The new one's have their code."""
+    known = {(function.kind, function.name): function for function in old.functions.all()}
+    for function in new.functions.all():
+        if known.get((function.kind, function.name), function) != function:
+            raise Conflict(f"its function {function.name!r} had other code")
+        known[function.kind, function.name] = function
+    return list(known.values())
 
 
 def _methods(old: Study, new: Study) -> dict[str, Any]:

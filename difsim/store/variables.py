@@ -48,6 +48,7 @@ STATUS = Variable(
 VARIABLES = (
     _whole("has_dif", DATASET_ITEMS, "i1", "1 if the item has DIF"),
     _real("true_dif", DATASET_ITEMS, "the focal group's difficulty less the reference group's"),
+    _real("true_area", DATASET_ITEMS, "the signed area between the groups' item curves"),
     _whole("in_anchor", CELL_ITEMS, "i1", "1 if the item is in the final anchor"),
     _real("statistic", CELL_ITEMS, "the final test's statistic"),
     _real("p_value", CELL_ITEMS, "the final test's p-value"),

@@ -1,16 +1,17 @@
 """The ``[analysis]`` section, and the entries of ``methods``."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PlainValidator
+from pydantic import BeforeValidator, ConfigDict, Field, PlainValidator
 
 from difsim import design
 from difsim.errors import suggest
 from difsim.itemtests import TESTS
 from difsim.methods import parse
 from difsim.study import limits
-from difsim.study.section import Number, Probability, Section, Word
+from difsim.study.section import Number, Probability, Section, Word, fold
 
 
 def _guessing(value: Any) -> float | str:
@@ -21,13 +22,9 @@ def _guessing(value: Any) -> float | str:
     return float(value)
 
 
-def _test(name: str) -> str:
-    if name not in TESTS:
-        raise ValueError(f"unknown test {name!r:.60}. {suggest(name, TESTS)}")
-    return name
-
-
 BetaShape = Annotated[Number, Field(gt=1, le=1e6)]
+Range = tuple[Annotated[Number, Field(ge=0, lt=1)], Annotated[Number, Field(gt=0, le=1)]]
+Text = Annotated[str, Field(min_length=1, max_length=limits.LABEL_CHARACTERS)]
 
 
 class AnalysisKeys(Section):
@@ -42,24 +39,24 @@ class AnalysisKeys(Section):
     information: Word[design.Information] | None = None
     anchoring: Word[design.Anchoring] | None = None
     linking: Word[design.Linking] | None = None
-    test: Word[Annotated[str, AfterValidator(_test)]] | None = None
+    test: Text | None = None
     effect: Word[design.Effect] | None = None
     alpha: Probability | None = None
     screening_alpha: Probability | None = None
     adjust: Word[design.Adjustment] | None = None
+    forward_range: Range | None = None
 
     def written(self) -> dict[str, Any]:
         """The keys that the study gives."""
         return {key: value for key, value in self if value is not None}
 
 
-Text = Annotated[str, Field(min_length=1, max_length=limits.LABEL_CHARACTERS)]
-
-
 class MethodTable(AnalysisKeys):
     """A method with its label and its own analysis keys."""
 
-    method: Annotated[Text, AfterValidator(lambda name: str(parse(name)))]
+    model_config = ConfigDict(title="in a table within `methods`")
+
+    method: Text
     label: Text | None = None
     name: None = None  # another spelling of `method`
 
@@ -69,10 +66,24 @@ class MethodTable(AnalysisKeys):
             table["method"] = table.pop("name")
         return table
 
-    def procedure(self, shared: AnalysisKeys) -> design.Procedure:
+    def procedure(
+        self, shared: AnalysisKeys, functions: tuple[design.Function, ...] = ()
+    ) -> design.Procedure:
+        """Resolve the names of the method and the test, among difsim's and the user's."""
         keys = shared.written() | self.written()
-        method = keys.pop("method")
-        return design.Procedure(keys.pop("label", method), method, design.Analysis(**keys))
+        try:
+            method = str(parse(keys.pop("method"), functions))
+        except ValueError as error:
+            raise ValueError(f"methods: {error}") from None
+        own_tests = {fold(f.name): f.name for f in functions if f.kind == "test"}
+        tests = {name: name for name in TESTS} | own_tests
+        test = keys.get("test", design.Analysis.test)
+        if fold(test) not in tests:
+            raise ValueError(f"analysis.test: unknown test {test!r}. {suggest(test, tests)}")
+        keys["test"] = test = tests[fold(test)]
+        named = {"test": [test], "method": re.findall(r"\w+", method), "generator": []}
+        used = tuple(f for f in functions if f.name in named.get(f.kind, named["method"]))
+        return design.Procedure(keys.pop("label", method), method, design.Analysis(**keys), used)
 
 
 MethodEntry = Annotated[

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import ConfigDict, Field, PlainValidator, TypeAdapter, WrapValidator
 
-from difsim.design import Condition, Model
+from difsim.design import Condition, Model, Shape
 from difsim.study import limits
 from difsim.study.section import Count, Number, Section, Word
 
@@ -64,31 +64,34 @@ class Data(Section):
     n_items: Factor[Annotated[Count, Field(ge=3, le=limits.ITEMS)]]
     impact: Factor[Logit] = 0.0
     focal_sd: Factor[Annotated[Number, Field(ge=0.1, le=5)]] = 1.0
+    reference_shape: Factor[Word[Shape]] = "normal"
+    focal_shape: Factor[Word[Shape]] = "normal"
     dif_percent: Factor[Annotated[Number, Field(ge=0, le=100)]] = 0
     dif_items: Annotated[Any, PlainValidator(_dif_items)] = None
     dif_size: Factor[Logit] = 0.0
+    dif_sd: Factor[Annotated[Number, Field(ge=0, le=5)]] = 0.0
     dif_slope: Factor[Logit] = 0.0
-    balance: Factor[Word[Literal["one-sided", "balanced"]]] = "one-sided"
+    balance: Factor[Word[Literal["one-sided", "balanced", "dominant", "random"]]] = "one-sided"
     scaling: Factor[Annotated[Number, Field(ge=0.1, le=5)]] = 1.0
     missing: Factor[Annotated[Number, Field(ge=0, lt=1)]] = 0.0
+    booklets: Factor[Annotated[Count, Field(ge=1, le=limits.ITEMS)]] = 1
+    generator: Factor[str] = "irt"
     # The order of the keys sets the order of the conditions and of the tables' columns.
-    order: tuple[str, ...] = Field((), exclude=True, repr=False)
+    key_order: tuple[str, ...] = Field((), repr=False)
 
     @classmethod
     def prepare(cls, table: dict[str, Any], folder: Path) -> dict[str, Any]:
         sizes = table.keys() & {"n_per_group", "n_reference", "n_focal"}
         if sizes not in ({"n_per_group"}, {"n_reference", "n_focal"}):
             raise ValueError("give either n_per_group, or both n_reference and n_focal")
-        if "order" in table:
-            raise ValueError("unknown key 'order'")
-        return table | {"order": tuple(table)}
+        return table | {"key_order": tuple(key for key in table if key != "key_order")}
 
     def written(self) -> dict[str, Any]:
         """The keys that the study gives, in its order."""
-        return {key: getattr(self, key) for key in self.order}
+        return {key: getattr(self, key) for key in self.key_order}
 
     def grid(self) -> dict[Condition, Levels]:
-        """Cross the factors. Combinations that describe the same condition appear once."""
+        """Cross the factors. Without DIF items, the factors that describe DIF have one level."""
         axes = {
             key: value if isinstance(value, tuple) else (value,)
             for key, value in self.written().items()
@@ -102,12 +105,17 @@ class Data(Section):
             condition = self._condition(levels)
             if not condition.dif_items:
                 levels |= {key: _NO_DIF[key] for key in levels.keys() & _NO_DIF.keys()}
-            grid.setdefault(condition, {key: _tidy(key, level) for key, level in levels.items()})
+            levels = {key: _tidy(key, level) for key, level in levels.items()}
+            if (first := grid.setdefault(condition, levels)) != levels:
+                raise ValueError(
+                    f"data.dif_percent: {first['dif_percent']:g}% and {levels['dif_percent']:g}% "
+                    f"of {condition.n_items} items both round to {len(condition.dif_items)}"
+                )
         return grid
 
     def _condition(self, levels: dict[str, Any]) -> Condition:
         # Adding 0 turns -0.0 into 0.0, which would otherwise key another stream.
-        values = {k: v + 0 if isinstance(v, float) else v for k, v in levels.items()}
+        values: dict[str, Any] = {k: v + 0 if type(v) is float else v for k, v in levels.items()}
         if n_per_group := values.pop("n_per_group", None):
             values |= {"n_reference": n_per_group, "n_focal": n_per_group}
         values["dif_items"] = self._choose_dif_items(levels)
@@ -115,11 +123,13 @@ class Data(Section):
         values.setdefault("balance", "one-sided")
         if not values["dif_items"]:
             values |= _NO_DIF
-        elif "dif_size" not in levels and "dif_slope" not in levels:
+        elif levels.keys().isdisjoint({"dif_size", "dif_sd", "dif_slope", "generator"}):
             raise ValueError("data.dif_size: there are DIF items, so give dif_size or dif_slope")
         condition = Condition(**values)
         if condition.dif_slope and condition.model == "rasch":
             raise ValueError('data.dif_slope: Rasch items have no slope; set model = "2pl"')
+        if condition.booklets == 2 or condition.booklets > condition.n_items:
+            raise ValueError("data.booklets: give 1 for none, or from 3 to the number of items")
         size = max(condition.n_reference, condition.n_focal) * condition.n_items
         if size > limits.RESPONSES_PER_GROUP:
             raise ValueError(
@@ -158,7 +168,7 @@ class Data(Section):
         return items
 
 
-_NO_DIF = {"dif_size": 0.0, "dif_slope": 0.0, "balance": "none"}
+_NO_DIF = {"dif_size": 0.0, "dif_sd": 0.0, "dif_slope": 0.0, "balance": "none"}
 
 
 def _tidy(key: str, level: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, PlainValidator, TypeAdapter, ValidationInfo, model_validator
 
-from difsim.design import Distribution, ItemParameter, ItemSource
+from difsim.design import Distribution, Function, ItemParameter, ItemSource
 from difsim.errors import suggest
 from difsim.study.files import read_rows
 from difsim.study.section import Number, Section
@@ -89,8 +89,9 @@ class Items(Section):
             raise ValueError("sample needs a file, or lists of parameters, to sample from")
         return self
 
-    def source(self) -> ItemSource:
-        return ItemSource(**{key: getattr(self, key) for key in self.model_fields_set})
+    def source(self, generators: tuple[Function, ...]) -> ItemSource:
+        given = {key: getattr(self, key) for key in self.model_fields_set}
+        return ItemSource(**given, generators=generators)
 
     def written(self) -> dict[str, Any]:
         """The section as plain values, with no file to read."""

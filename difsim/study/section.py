@@ -20,7 +20,8 @@ from difsim.errors import suggest
 T = TypeVar("T")
 
 
-def _fold(value: Any) -> Any:
+def fold(value: Any) -> Any:
+    """Spell a word in lower case, with hyphens."""
     return "-".join(value.casefold().replace("_", " ").split()) if isinstance(value, str) else value
 
 
@@ -30,7 +31,7 @@ def _no_truth_value(value: Any) -> Any:
     return value
 
 
-Word = Annotated[T, BeforeValidator(_fold)]
+Word = Annotated[T, BeforeValidator(fold)]
 Count = Annotated[int, BeforeValidator(_no_truth_value)]
 Number = Annotated[float, BeforeValidator(_no_truth_value)]
 Probability = Annotated[Number, Field(gt=0, lt=1)]
@@ -48,7 +49,7 @@ class Section(BaseModel):
             return table
         known: dict[str, Any] = {}
         for written, value in table.items():
-            key = _fold(str(written)).replace("-", "_")
+            key = fold(str(written)).replace("-", "_")
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key {written!r}. {cls.advise(key)}")
             if key in known:
@@ -74,7 +75,7 @@ def explain(error: ValidationError) -> str:
     """One line for each fault, led by its key."""
     faults: dict[str, str] = {}
     for detail in error.errors():
-        key = ".".join(part for part in detail["loc"] if str(part).isidentifier())  # type: ignore[misc]
+        key = ".".join(filter(str.isidentifier, map(str, detail["loc"])))
         faults.setdefault(key, _fault(detail))
     return "\n".join(f"{key}: {fault}" if key else fault for key, fault in faults.items())
 

@@ -3,7 +3,7 @@
 import json
 import tomllib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,13 +12,14 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from difsim.cells import check_feasible
-from difsim.design import Condition, ItemSource, Procedure
+from difsim.design import Condition, Function, ItemSource, Procedure
 from difsim.errors import StudyError, suggest
 from difsim.study import limits
 from difsim.study.analysis import AnalysisKeys, MethodEntry
 from difsim.study.bundled import bundled_studies
 from difsim.study.factors import Data, Levels
 from difsim.study.files import read_text
+from difsim.study.functions import Functions, written
 from difsim.study.items import Items
 from difsim.study.published import Published
 from difsim.study.section import Count, Section, explain
@@ -36,7 +37,14 @@ class Study(Section):
     data: Data
     items: Items = Items()
     analysis: AnalysisKeys = AnalysisKeys()
+    functions: Functions = Functions()
     published: Published | None = None
+
+    @classmethod
+    def prepare(cls, table: dict[str, Any], folder: Path) -> dict[str, Any]:
+        if isinstance(table.get("methods"), str):
+            table["methods"] = [table["methods"]]
+        return table
 
     @classmethod
     def load(cls, study: str | PathLike[str]) -> Self:
@@ -57,10 +65,19 @@ class Study(Section):
             raise StudyError(f"{path}: {error}") from None
 
     @classmethod
-    def from_dict(cls, keys: Mapping[str, Any], folder: str | PathLike[str] = ".") -> Self:
-        """Make a study from the keys of a study file. Its files are looked for in ``folder``."""
+    def from_dict(
+        cls,
+        keys: Mapping[str, Any],
+        folder: str | PathLike[str] = ".",
+        functions: Iterable[Function] = (),
+    ) -> Self:
+        """Make a study from the keys of a study file. Its files are looked for in ``folder``.
+
+        ``functions`` restores the code that `to_dict` leaves out.
+        """
+        context = {"folder": Path(folder), "functions": tuple(functions)}
         try:
-            return cls.model_validate(keys, context={"folder": Path(folder)})
+            return cls.model_validate(keys, context=context)
         except ValidationError as error:
             raise StudyError(explain(error)) from None
 
@@ -74,6 +91,7 @@ class Study(Section):
             "data": self.data.written(),
             "items": self.items.written(),
             "analysis": self.analysis.written(),
+            "functions": written(self.functions.all()),
             "published": self.published and self.published.model_dump(exclude={"file"}),
         }
         return json.loads(json.dumps(keys))
@@ -91,7 +109,7 @@ class Study(Section):
                 section = {**(keys.get(key) or {}), **change}
                 change = {name: value for name, value in section.items() if value is not None}
             keys[key] = change
-        return self.from_dict(keys)
+        return self.from_dict(keys, functions=self.functions.all())
 
     @cached_property
     def conditions(self) -> dict[Condition, Levels]:
@@ -105,11 +123,13 @@ class Study(Section):
 
     @cached_property
     def procedures(self) -> tuple[Procedure, ...]:
-        return tuple(method.procedure(self.analysis) for method in self.methods)
+        return tuple(
+            method.procedure(self.analysis, self.functions.all()) for method in self.methods
+        )
 
     @property
     def item_source(self) -> ItemSource:
-        return self.items.source()
+        return self.items.source(self.functions.generators)
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:
@@ -128,6 +148,12 @@ class Study(Section):
         return self
 
     def _check_items(self, condition: Condition) -> None:
+        generators = ["irt", *(function.name for function in self.functions.generators)]
+        if condition.generator not in generators:
+            raise ValueError(
+                f"data.generator: {condition.generator!r} is not under [functions]. "
+                + suggest(condition.generator, generators)
+            )
         n_rows = self.item_source.n_rows
         if n_rows is None:
             return
