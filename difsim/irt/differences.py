@@ -31,6 +31,7 @@ def anchored_pairs(fit: Fit, anchor: Mask, items: Ints, unit_slopes: bool) -> Pa
     return pairs(fit, items)
 
 
+@np.errstate(all="ignore")  # at a slope of 0, which `contrast` finds
 def through_anchor(fit: Fit, anchor: Ints, items: Ints, centre: bool) -> Pairs:
     """The items, once the focal scale is moved so that one ``anchor`` item is equal in both groups.
 
@@ -54,8 +55,9 @@ def through_anchor(fit: Fit, anchor: Ints, items: Ints, centre: bool) -> Pairs:
     return Pairs(moved, jacobian @ covariance @ jacobian.swapaxes(-1, -2))
 
 
+@np.errstate(all="ignore")
 def contrast(pairs: Pairs, unit_slopes: bool) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """The fields of ``Contrasts``, but for the status."""
+    """The fields of ``Contrasts``, but for the status. NaN where the covariance is singular."""
     values, joint = pairs
     a_r, d_r, a_f, d_f = np.moveaxis(values, -1, 0)
     difference = values[..., 2:] - values[..., :2]
@@ -65,13 +67,13 @@ def contrast(pairs: Pairs, unit_slopes: bool) -> tuple[Floats, Floats, Floats, F
     gradient = np.stack([-d_r / a_r**2, 1 / a_r, d_f / a_f**2, -1 / a_f], axis=-1)
     se = np.sqrt(np.einsum("...i,...ij,...j->...", gradient, joint, gradient))
     if unit_slopes:
-        return (
-            -difference[..., 1:],
-            covariance[..., 1:, 1:],
-            uncorrelated[..., 1:, 1:],
-            estimate,
-            se,
-        )
+        difference = -difference[..., 1:]
+        covariance, uncorrelated = covariance[..., 1:, 1:], uncorrelated[..., 1:, 1:]
+    else:  # an anchor without a slope sets no scale
+        variances = covariance[..., 0, 0] * covariance[..., 1, 1]
+        singular = ~(covariance[..., 0, 1] ** 2 < (1 - 1e-10) * variances) | ~np.isfinite(se)
+        for field in (difference, covariance, uncorrelated, estimate, se):
+            field[singular] = np.nan
     return difference, covariance, uncorrelated, estimate, se
 
 

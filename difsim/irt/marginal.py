@@ -91,7 +91,7 @@ def grid(peak_information: Floats) -> tuple[Floats, Floats]:
     """
     narrowest = 1 / np.sqrt(1 + peak_information.sum(axis=1).max())
     steepest = 2 * np.sqrt(max(peak_information.max(), 1e-6))
-    spacing = min(0.6, 1.35 * narrowest, 1.6 / steepest)
+    spacing = min(0.55, 1.35 * narrowest, 1.15 / steepest)
     half = round(REACH / spacing)
     nodes = spacing * np.arange(-half, half + 1)
     return nodes, np.log(spacing / np.sqrt(2 * np.pi)) - nodes**2 / 2

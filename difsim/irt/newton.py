@@ -16,10 +16,10 @@ from difsim.status import Status
 
 MAX_ITERATIONS = 100
 # The last step moves no parameter this far. It is still taken, so estimates are exact to its
-# square, and standard errors, which are from before it, to about this share.
-TOLERANCE = 1e-3
+# square, and standard errors, which are from before it, to a few times this share.
+TOLERANCE = 3e-4
 MAX_STEP = 1.5
-SLOW = 0.05  # a squared step that is this share of the one before calls for a new Hessian
+SLOW = 0.2  # a squared step that is this share of the one before calls for a new Hessian
 
 
 @dataclass(frozen=True)
