@@ -1,12 +1,11 @@
 """What an IRT model offers to the item tests."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, Self
 
 import numpy as np
 
-from difsim.batch import Batched, Floats, Ints, Mask
+from difsim.batch import Batched, Floats, Ints, Mask, Record
 from difsim.design import Effect
 from difsim.status import Status
 
@@ -25,6 +24,14 @@ class Contrasts(Batched):
     estimate: Floats  # (datasets, ..., items), the difference in difficulty
     se: Floats  # its standard error
     status: Ints  # (datasets,)
+
+    @classmethod
+    def blank(cls, shape: tuple[int, ...], p: int) -> Self:
+        difference, covariance, uncorrelated, estimate, se = (
+            np.full(shape + tail, np.nan) for tail in [(p,), (p, p), (p, p), (), ()]
+        )
+        status = np.full(shape[0], Status.OK, np.int8)
+        return cls(difference, covariance, uncorrelated, estimate, se, status)
 
 
 @dataclass(frozen=True)
@@ -113,19 +120,22 @@ class NestedFits(Protocol):
         """The same rise as the gradient and information of the tighter fit foretell it."""
 
 
-def each_anchor_item(
-    anchored: Callable[[Ints, Mask], Contrasts], rows: Ints, anchor: Mask
-) -> Contrasts:
-    """``anchors_in_turn``, by calling ``anchored`` without each anchor item."""
-    fields: list[Floats] = []
-    status = np.full(len(rows), Status.OK, np.int8)
-    for item in np.flatnonzero(anchor.any(axis=0)):
+def copy_items(target: Record, rows: Ints, items: Ints | int, source: Record, at: Ints) -> None:
+    """Copy each item's result from dataset ``at`` to dataset ``rows``, and any failure with it."""
+    for name, values in vars(source).items():
+        if name == "status":
+            np.maximum.at(vars(target)[name], rows, values[at])
+        else:
+            vars(target)[name][rows, items] = values[at, items]
+
+
+def each_anchor_item(calibration: Calibration, rows: Ints, anchor: Mask, p: int) -> Contrasts:
+    """``anchors_in_turn``, by anchoring on all but one item at a time."""
+    result = Contrasts.blank(anchor.shape, p)
+    for item in np.flatnonzero(anchor.any(axis=0)).tolist():
         held = np.flatnonzero(anchor[:, item])
-        *parts, freed_status = vars(
-            anchored(rows[held], anchor[held] & (np.arange(anchor.shape[1]) != item))
-        ).values()
-        fields = fields or [np.full((len(rows), *part.shape[1:]), np.nan) for part in parts]
-        for field, part in zip(fields, parts, strict=True):
-            field[held, item] = part[:, item]
-        status[held] = np.maximum(status[held], freed_status)
-    return Contrasts(*fields, status=status)  # type: ignore[misc]
+        freed = calibration.anchored(
+            rows[held], anchor[held] & (np.arange(anchor.shape[1]) != item)
+        )
+        copy_items(result, held, item, freed, np.arange(len(held)))
+    return result

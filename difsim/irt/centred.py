@@ -57,10 +57,12 @@ class CentredCalibration:
         variance *= 1 - 1e-9
         variance[np.arange(len(rows)), 0, order[:, 0]] = np.nan
         mean = running_mean @ self.difference[rows[:, None], order, None]
+        mean[~np.logical_and.accumulate(self.testable[rows[:, None], order], axis=1)] = np.nan
         return self._contrasts(rows, self.difference[rows, None] - mean, variance)
 
     def _contrasts(self, rows: Ints, estimate: Floats, variance: Floats) -> Contrasts:
         """The groups are independent, so there is no covariance between them to leave out."""
+        variance[variance <= 0] = np.nan  # in a failed fit
         se, covariance = np.sqrt(variance), variance[..., None, None]
         estimate += 0 * se  # NaN where there is no test
         return Contrasts(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from difsim.batch import Floats, Ints, Mask
-from difsim.irt.calibration import Contrasts
+from difsim.irt.calibration import Contrasts, copy_items
 from difsim.irt.conditional import CompleteScores, Derivatives, IncompleteScores
 from difsim.irt.rasch_contrasts import DifficultyCalibration
 from difsim.irt.rasch_fit import MAX_STEPS, Constraints, Curvature, Fit
@@ -28,11 +28,9 @@ class ConditionalCalibration(DifficultyCalibration):
         """There is no distribution of ability to fix, so each anchor item is freed in its turn."""
         result, several = self.anchored(rows, anchor), np.flatnonzero(anchor.sum(axis=1) > 1)
         if several.size:
-            *fields, status = vars(self.anchors_in_turn(rows[several], anchor[several])).values()
             at, items = np.nonzero(anchor[several])
-            for whole, field in zip(vars(result).values(), fields, strict=False):
-                whole[several[at], items] = field[at, items]
-            result.status[several] = np.maximum(result.status[several], status)
+            in_turn = self.anchors_in_turn(rows[several], anchor[several])
+            copy_items(result, several[at], items, in_turn, at)
         return result
 
     def refit(self, rows: Ints, constraints: Constraints) -> Fit:

@@ -117,7 +117,7 @@ class _Forms:
 
     def derivatives(self, difficulty: Floats) -> tuple[Floats, float, Floats, Floats]:
         right = np.zeros((len(self.form), len(difficulty)))
-        log_likelihood = -self.item_totals @ difficulty
+        log_likelihood = -float(self.item_totals @ difficulty)
         # Each form's own items come first, so that a booklet costs what its length does.
         length = self.present.sum(axis=1).max(initial=1)
         items = np.argsort(~self.present, axis=1, kind="stable")[:, :length]
@@ -128,7 +128,7 @@ class _Forms:
             form, score = self.form[cells], self.score[cells]
             log_gamma, chances = _given_score(easiness[start : start + size].T.copy())
             right[cells[:, None], items[form]] = chances[score, :, form - start]
-            log_likelihood -= self.people[cells] @ log_gamma[score, form - start]
+            log_likelihood -= float(self.people[cells] @ log_gamma[score, form - start])
         expected = right * self.people[:, None]
         among = self.present[self.form].T.astype(float) @ expected
         information = _information(difficulty, among, expected.T @ right)

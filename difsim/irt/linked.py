@@ -23,12 +23,13 @@ class LinkedCalibration:
         self.source, self.testable, self.separate = source, source.testable, source.separate
         self.scales, self.model, self.linking = scales, item_model(analysis), analysis.linking
         self.textbook = analysis.test == "lord-textbook"
+        self.n_contrasted = scales.items.shape[-1] - self.model.unit_slopes
 
     def anchored(self, rows: Ints, anchor: Mask) -> Contrasts:
         return self._contrasts(rows, anchor, ~anchor)
 
     def anchors_in_turn(self, rows: Ints, anchor: Mask) -> Contrasts:
-        return each_anchor_item(self.anchored, rows, anchor)
+        return each_anchor_item(self, rows, anchor, self.n_contrasted)
 
     def linked(self, rows: Ints, anchor: Mask) -> Contrasts:
         """A link can absorb all of one item's DIF, or by mean and sigma two items' difficulties."""
@@ -39,15 +40,17 @@ class LinkedCalibration:
         """Every linking makes a lone anchor item equal across groups, as a joint fit does."""
         if not self.textbook:
             return self.source.single_anchors(rows)
-        n_items = self.testable.shape[1]
-        parts = []
-        for lone in np.eye(n_items, dtype=bool):
-            anchor = np.tile(lone, (len(rows), 1))
-            parts.append(self._contrasts(rows, anchor, ~lone & self.testable[rows][:, lone]))
-        *fields, status = (
-            np.stack(f, 1) for f in zip(*(vars(p).values() for p in parts), strict=True)
-        )
-        return Contrasts(*fields, status=status.max(axis=1))  # type: ignore[misc]
+        testable = self.testable[rows]
+        result = Contrasts.blank((*testable.shape, testable.shape[1]), self.n_contrasted)
+        for item, lone in enumerate(np.eye(testable.shape[1], dtype=bool)):
+            anchor = np.broadcast_to(lone, testable.shape)
+            *fields, status = vars(
+                self._contrasts(rows, anchor, ~lone & testable[:, lone])
+            ).values()
+            for whole, field in zip(vars(result).values(), fields, strict=False):
+                whole[:, item] = field
+            np.maximum(result.status, status, out=result.status)
+        return result
 
     def forward_bounds(self, rows: Ints, order: Ints) -> None:
         return None
@@ -74,10 +77,10 @@ class LinkedCalibration:
 
         known = np.where(tested & scales.testable & (status == Status.OK)[:, None], 1, np.nan)
         values = scales.linked(constants).swapaxes(1, 2).reshape(n_datasets, n_items, -1)
-        covariance = jacobian @ joint @ jacobian.mT * known[..., None, None]
+        paired = jacobian @ joint @ jacobian.mT * known[..., None, None]
         if self.textbook:
-            covariance[..., :p, p:] = covariance[..., p:, :p] = 0
-        pairs = Pairs(values * known[..., None], covariance)
+            paired[..., :p, p:] = paired[..., p:, :p] = 0
+        pairs = Pairs(values * known[..., None], paired)
         difference, covariance, uncorrelated, estimate, se = contrast(pairs, self.model.unit_slopes)
         if self.textbook and not self.model.unit_slopes:
             difference, covariance = _by_difficulty(pairs, p)

@@ -52,7 +52,7 @@ def link(scales: Scales, anchor: Mask, linking: Linking, model: ItemModel) -> Li
 
 
 def _match_moments(scales: Scales, anchor: Mask, unit_slopes: bool) -> Link:
-    """Give the anchor's difficulties one mean and SD. A lone item has no SD, so its slope serves."""
+    """Give the anchor's difficulties one mean and SD. For a lone item's SD, take 1 / slope."""
     slope = scales.items[..., :1]
     difficulty = -scales.items[..., 1:] / slope  # (datasets, groups, items, p - 1)
     weight = np.broadcast_to(anchor[:, None, :, None], difficulty.shape)

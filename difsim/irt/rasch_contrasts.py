@@ -67,7 +67,7 @@ class DifficultyCalibration(ABC):
         return by_group(self.alike(rows, anchor), contrast)
 
     def anchors_in_turn(self, rows: Ints, anchor: Mask) -> Contrasts:
-        return each_anchor_item(self.anchored, rows, anchor)
+        return each_anchor_item(self, rows, anchor, p=1)
 
     def single_anchors(self, rows: Ints) -> Contrasts:
         """One anchor item only sets the scale, so the separate fits hold every such fit."""

@@ -28,7 +28,8 @@ class Counts(Batched):
     def of(cls, responses: Responses) -> Self:
         totals = responses.item_totals
         sizes = np.array([group.shape[1] for group in responses.groups])[:, None]
-        testable = ((totals > 0) & (totals < sizes)).all(axis=1)
+        varied = (totals > 0) & (totals < sizes)
+        testable = varied[:, 0] & varied[:, 1]
         n_datasets, n_scores = len(responses), responses.n_items + 1
         offsets = n_scores * np.arange(n_datasets)[:, None]
         counts = []
@@ -96,8 +97,8 @@ class Likelihood:
     def information(self) -> Floats:
         """The observed information: that of the complete data less what ability hides (Louis).
 
-        Given ability θ = σz, the score function is P(θ) - x for the difficulties and z (r - ΣP)
-        for σ. What is hidden is its covariance given the raw score r, summed over people.
+        Given ability θ = sd * z, the score function is P(θ) - x for the difficulties and
+        z (r - ΣP) for sd. What is hidden is its covariance given the raw score r, over all people.
         """
         right, joint, nodes = self.right, self.joint, self.nodes
         people, score_sum, square_sum = np.moveaxis(self.expected, -2, 0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from difsim.batch import Batched, Floats, Ints, Mask, Record, by_group
 from difsim.design import Effect
-from difsim.irt.calibration import ChiSquares
+from difsim.irt.calibration import ChiSquares, copy_items
 from difsim.irt.rasch_contrasts import DifficultyCalibration
 from difsim.irt.rasch_fit import Curvature
 from difsim.status import Status
@@ -52,10 +52,7 @@ class RaschNestedFits:
         at, items = np.nonzero(studied & ~anchor)
         if at.size:
             joined = self._in_chunks(self._multipliers, rows[at], _toggled(anchor, at, items))
-            *fields, status = vars(joined).values()
-            for whole, field in zip(vars(result).values(), fields, strict=False):
-                whole[at, items] = field[np.arange(len(at)), items]
-            np.maximum.at(result.status, at, status)
+            copy_items(result, at, items, joined, np.arange(len(at)))
         result.statistic[~studied] = result.df[~studied] = np.nan
         return result
 

@@ -39,7 +39,7 @@ class Scales(Batched):
         return cls(items, items[..., :0], covariance, testable, fits.status)
 
     def rough_link(self, anchor: Mask) -> Floats:
-        """The (datasets, 2) link that matches the anchor's slopes and intercepts by least squares."""
+        """The (datasets, 2) link that matches the anchor's parameters by least squares."""
         reference, focal = self.items.swapaxes(0, 1)
         anchor = anchor | ~anchor.any(axis=1, keepdims=True)  # a failed fit has no testable item
         weight = anchor * focal[..., 0] / (anchor * focal[..., 0] ** 2).sum(axis=1, keepdims=True)
@@ -65,7 +65,7 @@ class Scales(Batched):
         return (self.items[:, FOCAL, :, 0] * self.testable)[..., None, None] * moves
 
     def subtract(self, link: Floats, terms: Floats) -> Floats:
-        """Linked focal minus reference, down the rows of (datasets, groups * items * p, columns)."""
+        """Linked focal minus reference, down the rows of (datasets, groups * items * p, ...)."""
         n_datasets, _, n_items, p = self.items.shape
         terms = terms.reshape(n_datasets, 2, n_items, p, -1)
         difference = self.change(link)[:, None] @ terms[:, FOCAL] - terms[:, REFERENCE]

@@ -46,7 +46,7 @@ class Scores:
         change[0] = values[intercepts].mean() / values[0] ** 2
         change = self.focal_sd * change[freed]
         step = covariance @ score
-        return score @ step, len(at), change @ step, np.sqrt(change @ covariance @ change)
+        return float(score @ step), len(at), change @ step, np.sqrt(change @ covariance @ change)
 
     def _efficient(self, at: Ints, matrices: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
         """Some focal parameters' score and information, less what the free parameters explain."""

@@ -94,7 +94,7 @@ def max_t(p_value: Floats, covariance: Floats, effect: Effect) -> Floats:
 def _components(
     covariance: Floats, n_items: int, tested: Ints, effect: Effect
 ) -> tuple[Floats, Ints]:
-    """Split each chi-square into standard normals. Returns their correlations and each item's df."""
+    """Split each chi-square into standard normals: their correlations, and each item's df."""
     p = len(covariance) // n_items
     at = (tested[:, None] * p + np.arange(p)).ravel()
     covariance = covariance[np.ix_(at, at)][None]

@@ -1,8 +1,8 @@
 """Bechger and Maris's (2015) test of whether there is any DIF at all, which needs no anchor.
 
 Under Rasch it is the Wald test that every difference between two items' difficulties is the same in
-both groups. With free slopes that Wald test rejects far too seldom, so the same hypothesis, that one
-change of scale makes every item equal, is tested by its likelihood ratio.
+both groups. With free slopes that Wald test rejects far too seldom, so the same hypothesis, that
+one change of scale makes every item equal, is tested by its likelihood ratio.
 """
 
 from typing import NamedTuple, get_args
@@ -62,9 +62,9 @@ def omnibus(engine: Engine, analysis: Analysis) -> tuple[Floats, Floats, Ints]:
             dataset = engine.datasets[row]
             free, equal = dataset.separate, dataset.anchored(scales.testable[row])
             dataset.rest()
-            if isinstance(free, Status) or isinstance(equal, Status):
+            if isinstance(equal, Status):
                 status[row] = equal
-            elif len(equal.kept) < len(free.kept):
+            elif isinstance(free, Status) or len(equal.kept) < len(free.kept):
                 status[row] = Status.RUNAWAY
             else:
                 statistic[row] = 2 * (log_posterior(model, free) - log_posterior(model, equal))
@@ -98,9 +98,9 @@ class OmnibusTester:
     anchors_in_turn = linked = anchored
 
     def single_anchors(self, rows: Ints) -> Tests:
-        *fields, status = vars(self.tests[rows]).values()
-        others = np.where(np.eye(self.testable.shape[1]), np.nan, 1)
-        return Tests(*(field[:, None] * others for field in fields), status=status)  # type: ignore[misc]
+        tests, others = self.tests[rows], np.where(np.eye(self.testable.shape[1]), np.nan, 1)
+        statistic, p_value = tests.statistic[:, None] * others, tests.p_value[:, None] * others
+        return Tests(statistic, p_value, statistic * np.nan, statistic * np.nan, tests.status)
 
     def surely_unflagged(self, rows: Ints, order: Ints, alpha: float) -> Mask:
         return np.zeros((*order.shape, self.testable.shape[1]), bool)
