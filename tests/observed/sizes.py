@@ -47,6 +47,6 @@ def flag_rates(design, names, n_datasets):
 if __name__ == "__main__":
     print("| Design |", " | ".join(EVERY_TEST), "|")
     for design in DESIGNS:
-        rates = flag_rates(design, EVERY_TEST, int(sys.argv[1]) if sys.argv[1:] else 2000)
+        rates = flag_rates(design, EVERY_TEST, int(sys.argv[1]) if sys.argv[1:] else 1000)
         cells = [f"{rate:.3f}".lstrip("0").replace("nan", "-") for rate in rates.mean(axis=1)]
         print(f"| {design} |", " | ".join(cells), "|")
