@@ -16,9 +16,11 @@ import multiprocessing
 import os
 import tempfile
 import time
+from multiprocessing.queues import Queue
 from pathlib import Path
 from uuid import uuid4
 
+import dask
 import psutil
 from distributed import Security, Worker
 
@@ -36,15 +38,13 @@ from difsim.store.writer import writing
 WORKERS_PER_PROCESS = 50
 
 
-def host(
-    address: str, security: Security, count: int, values: Values, cost: float, disk: Path | None
-) -> None:
+def host(inbox: Queue, count: int, values: Values, cost: float, disk: Path | None) -> None:
     """Serve as several workers, which share the store's disk if one is given."""
     packed: dict[str, bytes] = {}
     originals: list[str] = []
 
     def pretend(task: Task, piece: Piece, block: cells.Block) -> Parcel:
-        parcel = Parcel(piece, cost * len(piece.replications), {})
+        parcel = Parcel(piece, cost * len(piece.replications), {}, bool(disk))
         time.sleep(parcel.seconds)
         if not task.layout.fills_its_chunks(piece):
             parcel.values = {name: v[: len(piece.replications)] for name, v in values.items()}
@@ -59,7 +59,7 @@ def host(
             os.link(disk / original, task.spool / parcel.staged[key])
         return parcel
 
-    async def serve() -> None:
+    async def serve(address: str, security: Security) -> None:
         settings = {"nthreads": 1, "memory_limit": 0, "dashboard_address": pools.LOOPBACK}
         workers = [Worker(address, security=security, **settings) for _ in range(count)]
         for worker in workers:
@@ -71,7 +71,10 @@ def host(
     originals += stage(packed, disk).values() if disk else []
     Task._compute = pretend
     logging.disable(logging.CRITICAL)
-    asyncio.run(serve())
+    os.nice(5)  # on a cluster they would not compete with the driver
+    quiet = {f"distributed.admin.{key}.interval": "1h" for key in ("tick", "system-monitor")}
+    dask.config.set(pools.SETTINGS | quiet)
+    asyncio.run(serve(*inbox.get()))
 
 
 def first_page(request: Request) -> Piece:
@@ -85,22 +88,24 @@ def row(folder: Path, n_workers: int, replications: int, slower: int, shared: bo
     start = time.thread_time()
     values = cells.compute(request.cells.block(first_page(request))).values
     cost = slower * (time.thread_time() - start) / 1000
+    spawn, disk = multiprocessing.get_context("spawn"), folder if shared else None
+    inbox = spawn.Queue()
+    hosts = []
+    for first in range(0, n_workers, WORKERS_PER_PROCESS):
+        arguments = (inbox, min(WORKERS_PER_PROCESS, n_workers - first), values, cost, disk)
+        hosts.append(spawn.Process(target=host, args=arguments, daemon=True))
+        hosts[-1].start()
     with writing(request.path, request.cells) as writer, pools.local(0) as pool:
-        client, disk = pool.client, folder if shared else None
-        for first in range(0, n_workers, WORKERS_PER_PROCESS):
-            count = min(WORKERS_PER_PROCESS, n_workers - first)
-            arguments = (client.scheduler.address, client.security, count, values, cost, disk)
-            process = multiprocessing.get_context("spawn").Process(target=host, args=arguments)
-            process.daemon = True
-            process.start()
-        client.wait_for_workers(n_workers, timeout=300)
+        for _ in hosts:
+            inbox.put((pool.client.scheduler.address, pool.client.security))
+        pool.client.wait_for_workers(n_workers, timeout=90)
         manifest, pieces = request.against(writer.manifest)
         dispatcher = Dispatcher(pool, writer, Display(quiet=True))
         wall, cpu = time.perf_counter(), time.process_time()
         dispatcher.complete(Backlog(pieces, list(manifest.planned), None))
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         memory = psutil.Process().memory_info().rss
-        for process in multiprocessing.active_children():
+        for process in hosts:
             process.kill()
     a_worker = len(study.procedures) / cost
     ceiling = dispatcher.n_done / cpu
@@ -118,8 +123,9 @@ def main() -> None:
     parser.add_argument("--replications", type=int, default=500_000)
     parser.add_argument("--folder", help="where the stores go")
     options = parser.parse_args()
+    print(f"With {options.workers} workers:\n")
     print(
-        f"| Workers see the store | ms a dataset | Cells | {options.workers} workers offer (cells/s) "
+        "| Workers see the store | ms a dataset | Cells | Offered (cells/s) "
         "| Achieved (cells/s) | Driver CPU | Driver (MB) | Ceiling (cells/s) | Ceiling (workers) |"
     )
     print("|:--" + "|--:" * 8 + "|")

@@ -16,7 +16,8 @@ from difsim.store.pages import Piece
 from difsim.store.variables import STATUS
 
 TASK_SECONDS = 2.0
-TASKS_PER_SECOND = 20  # with many workers, tasks grow so that the driver sees no more than this
+# With many workers, tasks grow so that the driver sees this many: mostly, and near the end.
+TASKS_PER_SECOND, PEAK_TASKS_PER_SECOND = 20, 100
 SHORTEST_SECONDS = 0.25
 PILOT_DATASETS = 4
 LOSSES = 3  # tasks of one condition that kill their workers, before the rest of it is given up
@@ -83,7 +84,7 @@ class Backlog:
         )
         # Near the end tasks shrink, so that the workers finish together.
         share = self.n_cells / len(piece.methods) * cost / (2 * n_workers)
-        seconds = min(seconds, max(share, SHORTEST_SECONDS))
+        seconds = min(seconds, max(share, SHORTEST_SECONDS, n_workers / PEAK_TASKS_PER_SECOND))
         parts = max(1, round(len(piece.replications) * cost / seconds))
         taken = [self._take_datasets(math.ceil(len(piece.replications) / parts))]
         seconds -= len(taken[0].replications) * cost

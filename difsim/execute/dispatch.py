@@ -35,7 +35,7 @@ class Dispatcher:
         self._perform = _performer(software())
         self._running: dict[Future[list[Parcel] | str], list[Piece]] = {}
         self._seconds = 0.0  # that the workers spent on the cells done
-        self._shared_disk = False
+        self._shared_disk = False  # if not, results travel, and tasks are kept small
 
     def complete(self, backlog: Backlog) -> None:
         """Compute and store the whole backlog. Whatever stops this, finished cells are stored."""
@@ -106,10 +106,9 @@ class Dispatcher:
             self.writer.hold(parcel.piece, parcel.values)
         elif parcel.staged:
             self.writer.commit(parcel.staged)
-            self._shared_disk = True
         else:
-            self.writer.write(parcel.encoded)
-            self._shared_disk = False
+            self.writer.hold_files(parcel.encoded)
+        self._shared_disk = parcel.sees_store
         self.n_done += parcel.piece.n_cells
         self._seconds += parcel.seconds
 

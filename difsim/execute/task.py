@@ -1,5 +1,6 @@
 """What a worker does."""
 
+import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ class Parcel:
     piece: Piece
     seconds: float
     errors: dict[str, str]
+    sees_store: bool
     staged: dict[str, str] = field(default_factory=dict)  # whole chunks, in the store's spool
     encoded: dict[str, bytes] = field(default_factory=dict)  # whole chunks, with no shared disk
     values: Values = field(default_factory=dict)  # part of a chunk
@@ -41,7 +43,9 @@ class Task:
     def _compute(self, piece: Piece, block: cells.Block) -> Parcel:
         start = time.perf_counter()
         results = cells.compute(block)
-        parcel = Parcel(piece, time.perf_counter() - start, results.errors)
+        parcel = Parcel(
+            piece, time.perf_counter() - start, results.errors, os.access(self.spool, os.W_OK)
+        )
         if not self.layout.fills_its_chunks(piece):
             parcel.values = results.values
             return parcel

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
@@ -19,6 +20,7 @@ from difsim.store.variables import VARIABLES
 
 # Inside an array's folder, because Zarr warns of strange files in a group's.
 _WORK = "status/.writer"
+_THREADS = 8
 
 
 class Writer:
@@ -29,6 +31,7 @@ class Writer:
         self.spool = spool  # where this writer, and its workers, prepare files
         self.manifest = read_manifest(path)
         self._held: dict[Page, list[tuple[Piece, Values]]] = defaultdict(list)
+        self._held_files: list[Mapping[str, bytes]] = []
 
     def describe(self, manifest: Manifest) -> None:
         """Replace the manifest, and grow the arrays to match."""
@@ -54,15 +57,27 @@ class Writer:
         """Keep values until `flush`, which rewrites each page once for all its pieces."""
         self._held[piece.page].append((piece, values))
 
+    def hold_files(self, files: Mapping[str, bytes]) -> None:
+        """Keep a piece's whole chunks until `flush`."""
+        self._held_files.append(files)
+        if len(self._held_files) >= 2 * _THREADS:
+            self.flush()
+
     def flush(self) -> None:
-        layout = self.manifest.layout
-        for page, pieces in list(self._held.items()):
-            arrays = {v.name: layout.read(self.path, page, v) for v in VARIABLES}
-            for piece, values in pieces:
-                layout.place(piece, values, arrays)
-            methods = {method for piece, _ in pieces for method in piece.methods}
-            self.write(layout.encode(page, arrays, methods))
-            del self._held[page]
+        """Store all that is held. Threads overlap the waits for the disk."""
+        with ThreadPoolExecutor(_THREADS) as threads:
+            list(threads.map(self.write, self._held_files))
+            self._held_files.clear()
+            # Only afterwards, since a page's truth may be in both.
+            list(threads.map(self._rewrite, self._held))
+            self._held.clear()
+
+    def _rewrite(self, page: Page) -> None:
+        layout, pieces = self.manifest.layout, self._held[page]
+        arrays = {v.name: layout.read(self.path, page, v) for v in VARIABLES}
+        for piece, values in pieces:
+            layout.place(piece, values, arrays)
+        self.write(layout.encode(page, arrays, {m for piece, _ in pieces for m in piece.methods}))
 
 
 @contextmanager

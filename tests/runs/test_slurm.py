@@ -86,7 +86,7 @@ def test_no_job_outlives_the_driver(on_slurm, jobs, out, tmp_path, ending, code)
         until(lambda: n_stored(out) and jobs("PD") and jobs("R"))
         [script] = tmp_path.glob(".difsim-*/job.sh")
         [address] = [word for word in script.read_text().split() if word.startswith("tls://")]
-        with pytest.raises(OSError, match="reset|closed|Timed out"):
+        with pytest.raises(OSError, match=r"reset|closed|Timed out"):
             Client(address.replace("tls", "tcp"), timeout=0.5, set_as_default=False)
         os.killpg(driver.pid, ending)
         driver.finish(code)
