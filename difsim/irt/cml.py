@@ -47,13 +47,13 @@ class ConditionalCalibration(DifficultyCalibration):
         return fit
 
     def climb(self, rows: Ints, parameters: Floats) -> tuple[Floats, Floats]:
-        point = self.scores.derivatives(rows, parameters)
+        point = self.scores.derivatives(rows, parameters, curved=False)
         return point.log_likelihood.sum(axis=1), point.gradient
 
     def _fit_separately(self) -> Fit:
         rows, start = np.arange(len(self.scores.testable)), self.scores.start()
         for _ in range(2):
-            point = self.scores.derivatives(rows, start)
+            point = self.scores.derivatives(rows, start, curved=True)
             start = point.difficulty + _rough_step(point)
         kept = self.scores.testable[:, None]
         mean = (start * kept).sum(-1, keepdims=True) / np.maximum(kept.sum(-1, keepdims=True), 1)
@@ -68,7 +68,10 @@ class ConditionalCalibration(DifficultyCalibration):
         return fit
 
     def _newton_step(self, rows: Ints, constraints: Constraints, difficulty: Floats) -> Fit:
-        point, kept = self.scores.derivatives(rows, difficulty), self.scores.testable[rows, None]
+        point, kept = (
+            self.scores.derivatives(rows, difficulty, curved=True),
+            self.scores.testable[rows, None],
+        )
         # The information's rows sum to 0. With P the projection on the mean, I⁺ = (I + P)⁻¹ - P.
         mean = kept[..., None] * (kept / np.maximum(kept.sum(-1, keepdims=True), 1))[..., None, :]
         information = point.information + mean

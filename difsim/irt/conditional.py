@@ -1,9 +1,4 @@
-"""The Rasch likelihood given each person's raw score, in which ability plays no part.
-
-With easiness ε = exp(-difficulty), a pattern x of score r has probability Πε^x / G_r, where G_r is
-the elementary symmetric function of the items answered. Only ratios of neighbouring G are formed,
-so nothing overflows on a long test, and the information costs no more than k² for a set of items.
-"""
+"""The Rasch likelihood given each person's raw score, in which ability plays no part."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -13,11 +8,13 @@ from scipy.sparse.csgraph import connected_components
 
 from difsim.batch import Batched, Floats, Ints, Mask
 from difsim.irt.rasch_likelihood import Counts
+from difsim.irt.symmetric import every_score, own_score
 from difsim.responses import MISSING, Responses
 
 ABSENT = 1e-40  # an easiness at which an item drops out of the symmetric functions
 GAP = 1e-7  # the least difference between two difficulties, which `_information` divides by
-CHUNK = 250_000  # (score, item, form) probabilities at a time, to stay in the processor's cache
+CHUNK = 250_000  # (score, item, group) probabilities at a time, to stay in the processor's cache
+CELLS = 4096  # rows of incomplete data at a time
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,7 @@ class Derivatives(Batched):
     difficulty: Floats  # (items,), where it was evaluated
     log_likelihood: Floats
     gradient: Floats  # (items,)
-    information: Floats  # (items, items), whose rows sum to 0
+    information: Floats  # (items, items), whose rows sum to 0; empty unless it was asked for
 
 
 class CompleteScores:
@@ -43,96 +40,103 @@ class CompleteScores:
     def start(self) -> Floats:
         return self.counts.starting_values()[..., :-1] * self.testable[:, None]
 
-    def derivatives(self, rows: Ints, difficulty: Floats) -> Derivatives:
+    def derivatives(self, rows: Ints, difficulty: Floats, *, curved: bool) -> Derivatives:
         size = max(1, CHUNK // (2 * difficulty.shape[-1] ** 2))
         chunks = [slice(start, start + size) for start in range(0, len(rows), size)]
-        return Derivatives.concatenate([self._evaluate(rows[c], difficulty[c]) for c in chunks])
+        return Derivatives.concatenate(
+            [self._evaluate(rows[c], difficulty[c], curved=curved) for c in chunks]
+        )
 
-    def _evaluate(self, rows: Ints, difficulty: Floats) -> Derivatives:
+    def _evaluate(self, rows: Ints, difficulty: Floats, *, curved: bool) -> Derivatives:
         counts, difficulty = self.counts[rows], _apart(difficulty)
         people, present = counts.score_counts, counts.testable[:, None]
         easiness = np.where(present, np.exp(-difficulty), ABSENT)
-        log_gamma, right = _given_score(easiness.reshape(2 * len(rows), -1).T.copy())
+        log_gamma, right = every_score(easiness.reshape(2 * len(rows), -1).T.copy())
         right = right.transpose(2, 0, 1).reshape(*people.shape, -1).copy()
-        expected = (people[..., None, :] @ right)[..., 0, :]
-        products = (right * people[..., None]).mT @ right
+        expected, information = people[..., None, :] @ right, np.empty((len(rows), 2, 0))
+        if curved:
+            products = (right * people[..., None]).mT @ right
+            information = _information(difficulty, expected * present[..., None], products)
         log_likelihood = -(people * log_gamma.T.copy().reshape(people.shape)).sum(axis=-1)
         return Derivatives(
             difficulty,
             log_likelihood - (counts.item_totals * difficulty).sum(axis=-1),
-            expected - counts.item_totals,
-            _information(difficulty, expected[..., None, :] * present[..., None], products),
+            expected[..., 0, :] - counts.item_totals,
+            information,
         )
 
 
 class IncompleteScores:
-    """Datasets with missing responses. People who answered the same items share a form."""
+    """Datasets with missing responses."""
 
     def __init__(self, responses: Responses) -> None:
         datasets = list(zip(*responses.groups, strict=True))
         self.testable = np.array([estimable(list(groups)) for groups in datasets])
-        self.forms = [
-            [_Forms.of(scores, kept) for scores in groups]
+        self.cells = [
+            [_Cells.of(scores, kept) for scores in groups]
             for groups, kept in zip(datasets, self.testable, strict=True)
         ]
 
     def start(self) -> Floats:
-        return np.array([[forms.start() for forms in groups] for groups in self.forms])
+        return np.array([[cells.start() for cells in groups] for groups in self.cells])
 
-    def derivatives(self, rows: Ints, difficulty: Floats) -> Derivatives:
-        parts = [
-            [forms.derivatives(b) for forms, b in zip(self.forms[row], both, strict=True)]
-            for row, both in zip(rows, _apart(difficulty), strict=True)
-        ]
-        return Derivatives(*(np.array([[g[i] for g in part] for part in parts]) for i in range(4)))
+    def derivatives(self, rows: Ints, difficulty: Floats, *, curved: bool) -> Derivatives:
+        difficulty = _apart(difficulty)
+        shape = difficulty.shape
+        log_likelihood, gradient = np.empty(shape[:2]), np.empty(shape)
+        information = np.empty((*shape, shape[-1] if curved else 0))
+        for at in np.ndindex(shape[:2]):
+            cells = self.cells[rows[at[0]]][at[1]]
+            log_likelihood[at], gradient[at], information[at] = cells.derivatives(
+                difficulty[at], curved
+            )
+        return Derivatives(difficulty, log_likelihood, gradient, information)
 
 
 @dataclass(frozen=True)
-class _Forms:
-    """One group's people, counted by form and raw score. Extreme scores say nothing."""
+class _Cells:
+    """One group's people, counted by the items answered and the raw score, if it is not extreme."""
 
     item_totals: Floats
-    present: Mask  # (forms, items)
-    form: Ints  # this and the next two are (cells,), in the order of the forms
-    score: Ints
-    people: Ints
+    answered: Mask  # (cells, items)
+    score: Ints  # (cells,)
+    people: Ints  # (cells,)
 
     @classmethod
     def of(cls, scores: Ints, kept: Mask) -> Self:
         answered, right = (scores != MISSING) & kept, (scores == 1) & kept
         raw = right.sum(axis=1)
         telling = (raw > 0) & (raw < answered.sum(axis=1))
-        answered, n_scores = answered[telling], len(kept) + 1
-        keys = np.ascontiguousarray(np.packbits(answered, axis=1))
-        _, first, form = np.unique(
-            keys.view(f"V{keys.shape[1]}").ravel(), return_index=True, return_inverse=True
+        answered, raw = answered[telling], raw[telling]
+        keys = np.hstack([np.packbits(answered, axis=1), raw[:, None].view(np.uint8)]).copy("C")
+        _, first, people = np.unique(
+            keys.view(f"V{keys.shape[1]}").ravel(), return_index=True, return_counts=True
         )
-        cells, people = np.unique(form * n_scores + raw[telling], return_counts=True)
-        totals = right[telling].sum(axis=0, dtype=float)
-        return cls(totals, answered[first], cells // n_scores, cells % n_scores, people)
+        return cls(right[telling].sum(axis=0, dtype=float), answered[first], raw[first], people)
 
     def start(self) -> Floats:
-        wrong = self.people @ self.present[self.form] - self.item_totals
+        wrong = self.people @ self.answered - self.item_totals
         return 1.15 * np.log((wrong + 0.5) / (self.item_totals + 0.5))
 
-    def derivatives(self, difficulty: Floats) -> tuple[Floats, float, Floats, Floats]:
-        right = np.zeros((len(self.form), len(difficulty)))
-        log_likelihood = -float(self.item_totals @ difficulty)
-        # Each form's own items come first, so that a booklet costs what its length does.
-        length = self.present.sum(axis=1).max(initial=1)
-        items = np.argsort(~self.present, axis=1, kind="stable")[:, :length]
-        easiness = np.take_along_axis(np.where(self.present, np.exp(-difficulty), ABSENT), items, 1)
-        size = max(1, 4 * CHUNK // length**2)
-        for start in range(0, len(items), size):
-            cells = np.arange(*np.searchsorted(self.form, [start, start + size]))
-            form, score = self.form[cells], self.score[cells]
-            log_gamma, chances = _given_score(easiness[start : start + size].T.copy())
-            right[cells[:, None], items[form]] = chances[score, :, form - start]
-            log_likelihood -= float(self.people[cells] @ log_gamma[score, form - start])
-        expected = right * self.people[:, None]
-        among = self.present[self.form].T.astype(float) @ expected
-        information = _information(difficulty, among, expected.T @ right)
-        return difficulty, log_likelihood, expected.sum(axis=0) - self.item_totals, information
+    def derivatives(self, difficulty: Floats, curved: bool) -> tuple[float, Floats, Floats]:
+        n_items = len(difficulty)
+        log_likelihood, gradient = -float(self.item_totals @ difficulty), -self.item_totals
+        among, products = np.zeros((2, n_items, n_items * curved))
+        for start in range(0, len(self.score), CELLS):
+            cells = slice(start, start + CELLS)
+            answered, people = self.answered[cells].astype(float), self.people[cells]
+            log_gamma, right = own_score(difficulty, answered, self.score[cells])
+            log_likelihood -= float(people @ log_gamma)
+            expected = right * people[:, None]
+            gradient = gradient + expected.sum(axis=0)
+            if curved:
+                among += answered.T @ expected
+                products += expected.T @ right
+        return (
+            log_likelihood,
+            gradient,
+            _information(difficulty, among, products) if curved else among,
+        )
 
 
 def estimable(groups: list[Ints]) -> Mask:
@@ -160,32 +164,6 @@ def _has_maximum(counts: Counts) -> Mask:
     allowed = np.cumsum(np.cumsum(counts.score_counts[..., :0:-1], axis=-1)[..., ::-1], axis=-1)
     proper = np.arange(1, easiest.shape[-1] + 1) < n_testable[:, None, None]
     return ~((easiest >= allowed) & proper).any(axis=(1, 2)) & (n_testable > 1)
-
-
-def _given_score(easiness: Floats) -> tuple[Floats, Floats]:
-    """From (items, forms): the (scores, forms) log G_r and the (scores, items, forms) P(right | r).
-
-    P(r) = t_r (1 - P(r - 1)), where t_r = ε G_{r-1} / G_r grows with r. This damps rounding error
-    while t < 1. Beyond that it is run backwards, from the perfect score, where it damps it again.
-    """
-    n_items = len(easiness)
-    ratio = np.zeros_like(easiness)  # G_r / G_{r-1} for r from 1, among the items so far
-    for n_before, item in enumerate(easiness):
-        grown = ratio[: n_before + 1] + item
-        ratio[1 : n_before + 1] = ratio[:n_before] * (grown[1:] / grown[:-1])
-        ratio[0] = grown[0]
-    log_gamma = np.zeros((n_items + 1, easiness.shape[1]))
-    np.cumsum(np.log(ratio), axis=0, out=log_gamma[1:])
-
-    right = np.empty((n_items + 1, *easiness.shape))
-    right[0], right[-1] = 0, 1
-    with np.errstate(over="ignore", invalid="ignore"):  # on the side that is not used
-        for score in range(n_items - 1, 0, -1):
-            np.subtract(1, right[score + 1] * ratio[score] / easiness, out=right[score])
-        for score in range(1, n_items):
-            factor = easiness / ratio[score - 1]
-            np.putmask(right[score], factor < 1, factor * (1 - right[score - 1]))
-    return log_gamma, right
 
 
 def _information(difficulty: Floats, among: Floats, products: Floats) -> Floats:

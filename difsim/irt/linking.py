@@ -59,7 +59,7 @@ def _match_moments(scales: Scales, anchor: Mask, unit_slopes: bool) -> Link:
     weight = weight / weight.sum(axis=(2, 3), keepdims=True)
     mean = (weight * difficulty).sum(axis=(2, 3), keepdims=True)
     variance = (weight * (difficulty - mean) ** 2).sum(axis=(2, 3), keepdims=True)
-    by_slope = (weight == 1).any(axis=(2, 3), keepdims=True) | unit_slopes
+    by_slope = (variance < 1e-20).any(axis=1, keepdims=True) | unit_slopes
     variance = np.where(by_slope, 1, variance)
     mean_slope = (weight * slope).sum(axis=(2, 3), keepdims=True)
     spread = np.where(by_slope, 1 / mean_slope, np.sqrt(variance))

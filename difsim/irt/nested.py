@@ -13,7 +13,7 @@ from difsim.batch import Floats, Ints, Mask
 from difsim.design import Analysis, Effect
 from difsim.irt.calibration import ChiSquares
 from difsim.irt.concurrent import ConcurrentCalibration
-from difsim.irt.constraints import FOCAL, REFERENCE, Constraints, pull_back, unpack
+from difsim.irt.constraints import FOCAL, REFERENCE, SD, Constraints, pull_back, unpack
 from difsim.irt.fits import Fit
 from difsim.irt.items import ItemModel, item_model
 from difsim.irt.marginal import Expansion, Likelihood, Point
@@ -25,6 +25,8 @@ from difsim.status import Status
 # A climb ends when the next step would add less than this to a chi-square. That gain is counted.
 LAST_GAIN = 1e-3
 MAX_CHORD_STEPS = 8
+# A short anchor's slopes may be equal only in the limit where the groups' SDs are this far apart.
+SD_RATIO = 8
 
 
 class _Failed(Exception):
@@ -153,7 +155,9 @@ class _Neighbours:
     def _maximise(self, constraints: Constraints, start: Floats) -> Solution:
         solution = maximise(self.likelihood, constraints, start, self.fit.expansion.missing)
         if solution.status != Status.OK:
-            raise _Failed(solution.status)
+            focal_sd = abs(unpack(solution.vector, constraints.p)[1][FOCAL, SD])
+            drifting = not 1 / SD_RATIO < focal_sd < SD_RATIO
+            raise _Failed(Status.RUNAWAY if drifting else solution.status)
         return solution
 
 
