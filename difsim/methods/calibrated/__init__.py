@@ -3,32 +3,29 @@
 docs/default.md gives the mathematics.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtrc
 
-from difsim.batch import Batched, Floats, Ints, Mask, by_group
+from difsim.batch import Floats, Ints, Mask, by_group
 from difsim.design import Effect
 from difsim.irt.items import item_model
 from difsim.itemtests import Tests
 from difsim.methods.calibrated.posterior import Linking, Readings, link
 from difsim.methods.calibrated.readings import Parts, split
+from difsim.methods.calibrated.rivals import AMBIGUOUS, Contest
 from difsim.methods.sample import Decision, Sample, Setting
 from difsim.status import Status
 
-RIVAL = "rival anchor"  # the name of the stage that holds it
+__all__ = ["AMBIGUOUS", "RIVAL", "Calibrated"]
+
+RIVAL = "rival anchor"  # the stage that is recorded if its support reaches AMBIGUOUS
 
 # Half of all DIF items are expected to differ in shape too, by this many times the error variance.
 SHAPE_SHARE, SHAPE_VARIANCE = 0.5, 9.0
 # Datasets are linked a few at a time, so that the sums over sets of items stay in the cache.
 CHUNK_ITEMS_SQUARED = 4000
-
-
-@dataclass(frozen=True)
-class Verdict(Batched):
-    decision: Decision
-    rival_anchor: Mask
 
 
 @dataclass(frozen=True)
@@ -48,14 +45,15 @@ class Calibrated:
         testable, voters = sample.testable[fitted], voters[fitted]
         slopes = not item_model(sample.analysis).unit_slopes
         parts = split(fits[fitted], testable, voters, slopes=slopes)
-        verdict = judge(parts, voters, sample.analysis.effect, slopes=slopes)
+        tests, sides = judge(parts, voters, sample.analysis.effect, slopes=slopes)
 
-        tests = verdict.decision.tests.where(testable, decision.tests[fitted])
-        anchor = verdict.decision.anchor & (tests.p_value >= sample.alpha)
-        decision[fitted] = replace(verdict.decision, anchor=anchor, tests=tests)
-        if verdict.rival_anchor[0].any():
-            untested = Tests.none(anchor.shape, Status.OK)
-            sample.record(RIVAL, Decision.of(verdict.rival_anchor, untested))
+        passed = sides.anchor & (tests.p_value >= sample.alpha)
+        decision.anchor[fitted] = np.where(passed.any(axis=1, keepdims=True), passed, sides.anchor)
+        decision.tests[fitted] = tests.where(testable, decision.tests[fitted])
+        decision.rival[fitted] = sides.rival
+        if sample.path is not None and sides.rival[0] >= AMBIGUOUS:
+            untested = Tests.none(voters.shape, Status.OK)
+            sample.record(RIVAL, Decision.of(sides.rival_anchor, untested))
         return sample.record(str(self), decision)
 
     def obstacle(self, setting: Setting) -> str | None:
@@ -67,7 +65,7 @@ class Calibrated:
         return None
 
 
-def judge(parts: Parts, voters: Mask, effect: Effect, *, slopes: bool) -> Verdict:
+def judge(parts: Parts, voters: Mask, effect: Effect, *, slopes: bool) -> tuple[Tests, Contest]:
     """Link the units, then the origins, and add up each item's departures from both."""
     n_shape = parts.n_parameters - 1
     shape, reading, unit = parts.remainder, parts.shift, parts.unit
@@ -87,14 +85,10 @@ def judge(parts: Parts, voters: Mask, effect: Effect, *, slopes: bool) -> Verdic
     se = np.sqrt(shift.departure.variance + estimate**2 * parts.slope_error)
     status = np.full(len(voters), Status.OK, np.int8)
     tests = Tests(statistic, chdtrc(df, statistic), unit * estimate, unit * se, status)
-
-    anchor, rival_anchor, rival = shift.agrees, shift.rival_agrees, shift.rival
-    if slopes:
-        rival_anchor = np.where(
-            (stretch.rival > rival)[:, None], stretch.rival_agrees, rival_anchor
-        )
-        rival = np.maximum(rival, stretch.rival)
-    return Verdict(replace(Decision.of(anchor, tests), rival=rival), rival_anchor)
+    if slopes:  # report the closer of the two contests
+        closer = stretch.contest.rival > shift.contest.rival
+        shift.contest[closer] = stretch.contest[closer]
+    return tests, shift.contest
 
 
 def _link(readings: Readings, voters: Mask, suspicion: Floats) -> Linking:

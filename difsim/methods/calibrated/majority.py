@@ -10,7 +10,7 @@ from difsim.batch import Floats, Ints
 PESSIMISM = 30.0
 # Each DIF item past the largest minority multiplies a set's probability by this. It is not 0, so
 # that the largest group of items that agree is still found where no group is a majority.
-EXCESS = 0.1
+EXCESS = 0.03
 
 
 def set_prior(n_voters: Ints, n_items: int) -> Floats:
@@ -24,7 +24,7 @@ def set_prior(n_voters: Ints, n_items: int) -> Floats:
     # P(n) / (k choose n)
     log_prior = np.log(PESSIMISM) * within / np.maximum(minority, 1)
     log_prior += gammaln(within + 1) + gammaln(n_voters - within + 1)
-    return np.exp(log_prior - log_prior[-1]) * EXCESS ** (n - within)
+    return np.exp(log_prior - log_prior[-1]) * _excess(n_items) ** (n - within)
 
 
 def others_evidence(clean: Floats, prior: Floats) -> tuple[Floats, Floats]:
@@ -35,7 +35,7 @@ def others_evidence(clean: Floats, prior: Floats) -> tuple[Floats, Floats]:
     One pass counts the DIF items before each item and one weighs those after it, so the work is
     quadratic in the items, and not exponential.
     """
-    top, dif = len(prior) - 1, 1 - clean
+    top, dif, excess = len(prior) - 1, 1 - clean, _excess(len(clean))
     # At [j][n], the weight of n DIF items among the first j. The top count stands for all higher.
     before = [np.ones_like(clean[:1])]
     for j in range(len(clean) - 1):
@@ -43,7 +43,7 @@ def others_evidence(clean: Floats, prior: Floats) -> tuple[Floats, Floats]:
         np.multiply(before[j], clean[j], out=counts[: j + 1])
         counts[1:] += before[j][:top] * dif[j]
         if j >= top:
-            counts[top] += EXCESS * dif[j] * before[j][top]
+            counts[top] += excess * dif[j] * before[j][top]
         before.append(counts)
 
     others = np.empty_like(clean)
@@ -53,6 +53,11 @@ def others_evidence(clean: Floats, prior: Floats) -> tuple[Floats, Floats]:
         one_more = after[1 : j + 2] * dif[j]
         after = after[: j + 1]
         after[:top] *= clean[j]
-        after[top:] *= clean[j] + EXCESS * dif[j]
+        after[top:] *= clean[j] + excess * dif[j]
         after[:top] += one_more
     return others, after[0]
+
+
+def _excess(n_items: int) -> float:
+    """Past 260 items, the penalty on a whole half of the test would underflow."""
+    return max(EXCESS, 1e-200 ** (2 / n_items))

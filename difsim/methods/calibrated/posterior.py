@@ -12,6 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from difsim.batch import Batched, Floats, Mask
 from difsim.methods.calibrated.majority import others_evidence, set_prior
+from difsim.methods.calibrated.rivals import Contest, contest, evened
 
 
 class Pattern(NamedTuple):
@@ -23,13 +24,13 @@ class Pattern(NamedTuple):
 
 
 PATTERNS = (
-    Pattern(1.5, 1.0, 0.1),
-    Pattern(1.5, 0.0, 0.1),
-    Pattern(3.0, 1.0, 1.0),
-    Pattern(3.0, 0.0, 1.0),
-    Pattern(3.0, 0.5, 0.4),
-    Pattern(4.5, 1.0, 1.0),
-    Pattern(4.5, 0.0, 1.0),
+    Pattern(3.5, 1.0, 1.0),
+    Pattern(3.5, 0.0, 1.0),
+    Pattern(3.5, 0.5, 1.0),
+    # Only a long test can show effects as small as these, and only there do they bias the link
+    # by more than its posterior spread.
+    Pattern(1.75, 1.0, 0.04),
+    Pattern(1.75, 0.0, 0.04),
 )
 SPREAD = 0.15  # the standard deviation of a pattern's effects, as a share of their size
 # Scattered effects are Cauchy. They make up a share of each pattern, and one pattern of their own.
@@ -39,9 +40,6 @@ SCATTERED_SCALE, SCATTERED_SHARE, SCATTERED_WEIGHT = 5.0, 0.03, 1.0
 # then errs by 2 exp(-2π² / 1.6²), or 0.1%. This many nodes per root item span ±3 standard errors.
 SPACING, NODES = 1.6, 3.6
 MAX_STEPS = 5000  # from the median reading to the farthest node
-
-AGREES = 2.0  # an item agrees with a linking that is within this many of its standard errors
-DISTINCT = 3.0  # two linkings this far apart are clearly different
 
 
 @dataclass(frozen=True)
@@ -54,15 +52,13 @@ class Readings(Batched):
 
 @dataclass(frozen=True)
 class Linking(Batched):
-    """What the items say of the constant. ``mean``, ``variance`` and ``rival`` are (datasets,)."""
+    """What the items say of the constant. ``mean`` and ``variance`` are (datasets,)."""
 
     mean: Floats
     variance: Floats
     departure: Readings  # each item's δ, from the posterior given the other items
     chi_square: Floats  # the one-degree-of-freedom statistic that has the item's p-value
-    agrees: Mask  # with the most probable linking
-    rival_agrees: Mask  # with the clearly different linking that has the most support
-    rival: Floats
+    contest: Contest
 
 
 def link(readings: Readings, voters: Mask, suspicion: Floats) -> Linking:
@@ -76,6 +72,12 @@ def link(readings: Readings, voters: Mask, suspicion: Floats) -> Linking:
     # From here the axes are (items, datasets, nodes).
     gap, noise = x.T[..., None] - nodes, v.T[..., None]
     given_others, given_all = _posteriors(gap, noise, voters, suspicion)
+    mode = np.take_along_axis(nodes, given_all.argmax(axis=1)[:, None], axis=1)
+    sides, divide = contest(x, v, voters, mode)
+    if (tied := sides.rival == 1).any():
+        above = (nodes > divide)[tied]
+        given_others[:, tied] = _normalised(evened(given_others[:, tied], above))
+        given_all[tied] = _normalised(evened(given_all[tied], above))
 
     departure, doubt = _moments(gap, given_others)
     # The null distribution of x_j is a mixture of normals, one at each node. Take its nearer tail.
@@ -86,13 +88,12 @@ def link(readings: Readings, voters: Mask, suspicion: Floats) -> Linking:
     chi_square = np.where(tail > 0, ndtri(tail) ** 2, departure**2 / (v.T + doubt))
 
     mean, variance = _moments(nodes, given_all)
-    mode = np.take_along_axis(nodes, given_all.argmax(axis=1)[:, None], axis=1)
     return Linking(
         origin[:, 0] + unit[:, 0] * mean,
         unit[:, 0] ** 2 * variance,
         Readings(unit * departure.T, unit**2 * (v + doubt.T)),
         chi_square.T,
-        *_rivalry(x, v, voters, mode),
+        sides,
     )
 
 
@@ -149,22 +150,6 @@ def _dif_densities(gap: Floats, v: Floats) -> Floats:
     }
     densities = [up * clustered[size] + (1 - up) * clustered[-size] for size, up, _ in PATTERNS]
     return np.stack([*densities, scattered], axis=1)
-
-
-def _rivalry(x: Floats, v: Floats, voters: Mask, mode: Floats) -> tuple[Mask, Mask, Floats]:
-    """The voters that agree with the mode; those that agree with its best rival; their ratio.
-
-    The rivals are the voters' own readings. An item that agrees with both counts for neither.
-    """
-    margin = AGREES * np.sqrt(v)
-    chosen = voters & (np.abs(x - mode) < margin)
-    rivals = voters[:, None] & (np.abs(x[:, None] - x[..., None]) < margin[:, None])
-    rivals &= (voters & (np.abs(x - mode) >= DISTINCT))[..., None]
-    won, lost = (rivals & ~chosen[:, None]).sum(axis=2), (chosen[:, None] & ~rivals).sum(axis=2)
-    support = won / np.maximum(lost, 1)
-    # Of equal rivals take the nearest, since the first would depend on the order of the items.
-    best = np.lexsort((np.abs(x - mode), -support))[:, 0]
-    return chosen, rivals[np.arange(len(x)), best], np.minimum(support.max(axis=1), 1)
 
 
 def _moments(values: Floats, probability: Floats) -> tuple[Floats, Floats]:
