@@ -112,7 +112,7 @@ def test_values_without_a_status_count_for_nothing(ds):
 def test_only_the_variables_of_an_outcome_are_needed(ds):
     part = ds[["status", "flagged", "has_dif"]]
     xr.testing.assert_identical(part.dif.outcomes("TPR"), ds.dif.outcomes("tpr"))
-    with pytest.raises(DifsimError, match="lacks the variable 'in_anchor'"):
+    with pytest.raises(DifsimError, match="lacks the variable 'estimate'"):
         part.dif.outcomes()
 
 

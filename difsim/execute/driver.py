@@ -102,6 +102,7 @@ def _fulfil(
             if manifest != writer.manifest and (pieces or manifest.study != writer.manifest.study):
                 writer.describe(manifest)
             if pieces:
+                writer.manifest = manifest  # equal by now, but this one has the user's code
                 if not dispatcher:  # workers are started only once there is work
                     stack.enter_context(display.running())
                     dispatcher = Dispatcher(stack.enter_context(source), writer, display)

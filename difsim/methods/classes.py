@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from difsim import itemtests
 from difsim.batch import Mask
 from difsim.methods.sample import Decision, Sample, Setting
 from difsim.methods.strategies import Ranking, Strategy, not_significant
@@ -42,12 +43,12 @@ class Constant:
             return f"an anchor of {length} cannot hold {n_dif} DIF items"
         if n_dif is not None and setting.n_clean is not None and length - n_dif > setting.n_clean:
             return f"it needs {length - n_dif} DIF-free items, and there are {setting.n_clean}"
-        return self.strategy.obstacle(setting)
+        return itemtests.obstacle(setting.analysis, length) or self.strategy.obstacle(setting)
 
 
 @dataclass(frozen=True)
 class Forward:
-    """add the next best candidate until the anchor is as long as the list of unflagged ones"""
+    """add the next best candidate until the anchor is as long as the list of those that pass"""
 
     strategy: Strategy
 
@@ -69,24 +70,27 @@ class Forward:
     def obstacle(self, setting: Setting) -> str | None:
         if self.strategy.n_dif is not None and setting.n_clean == 0:
             return "it needs a DIF-free item, and there is none"
-        return self.strategy.obstacle(setting)
+        shortest = 1 if self.strategy.n_dif is None else None
+        return itemtests.obstacle(setting.analysis, shortest) or self.strategy.obstacle(setting)
 
 
 def _grow(sample: Sample, ranking: Ranking, share: float, *, count_anchor: bool) -> Decision:
-    """Stop at the first length that reaches ``share`` of the number of unflagged candidates."""
+    """Stop at the first length that reaches ``share`` of the candidates that pass their test.
+
+    ``count_anchor`` says that the anchor's items are tested too, but for the first.
+    """
     n_items = ranking.order.shape[1]
     lengths = np.arange(1, math.ceil(n_items * share if count_anchor else n_items / 2) + 1)
-    counted = ranking.eligible[:, None]  # (datasets, lengths, items)
-    if not count_anchor:
-        counted = counted & (ranking.position[:, None] >= lengths[:, None])
+    n_untested = 1 if count_anchor else lengths[:, None]
+    counted = ranking.eligible[:, None] & (ranking.position[:, None] >= n_untested)
     # A length at which enough items are sure to pass cannot stop, and needs no fit.
     sure = sample.surely_unflagged(ranking.order[:, : len(lengths)])
-    may_stop = lengths >= share * (sure & counted).sum(axis=2)
+    may_stop = lengths >= share * (sure & counted).sum(axis=2)  # (datasets, lengths)
 
     step = may_stop.argmax(axis=1)
     decision = ranking.test(sample, lengths[step])
     while True:
-        passed = sample.unflagged(decision) & ranking.eligible & (count_anchor | ~decision.anchor)
+        passed = ranking.eligible & (decision.tests.p_value >= sample.alpha)
         going = lengths[step] < share * passed.sum(axis=1)
         if not going.any():
             return decision
@@ -99,7 +103,7 @@ def _best_moved_last(ranking: Ranking, share: float) -> Ranking:
     """Kopf's guard against candidates that look best only for their large standard errors."""
     places = np.arange(ranking.order.shape[1])
     m = ranking.eligible.sum(axis=1, keepdims=True)
-    rotated = np.where(places < m, (places + np.round(share * m).astype(int)) % m.clip(1), places)
+    rotated = np.where(places < m, (places + np.ceil(share * m).astype(int)) % m.clip(1), places)
     return Ranking(np.take_along_axis(ranking.order, rotated, axis=1), ranking.eligible)
 
 

@@ -60,10 +60,6 @@ class Strategy:
         order = np.lexsort((sample.lots, -merit.astype(np.float32)))
         return Ranking(order, merit > -np.inf)
 
-    @property
-    def tests_all_other(self) -> bool:
-        return self.name.startswith("AO")
-
     def obstacle(self, setting: Setting) -> str | None:
         if self.n_dif is not None:
             if setting.n_clean is None:
@@ -72,9 +68,8 @@ class Strategy:
                 return f"it needs {self.n_dif} DIF items, and there are {n_dif}"
         if self.merit is largest_slope and setting.analysis.model == "rasch":
             return "Rasch items all have one slope"
-        if self.merit in single_anchor.MERITS and setting.analysis.test == "sibtest":
-            return "SIBTEST cannot match on a single anchor item"
-        if self.uses and (reason := itemtests.obstacle(setting.analysis.using(**self.uses))):
+        shortest = 1 if self.merit in single_anchor.MERITS else None
+        if reason := itemtests.obstacle(setting.analysis.using(**self.uses), shortest):
             return reason
         return self.after.obstacle(setting) if self.after else None
 

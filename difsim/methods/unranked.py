@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from difsim import itemtests
 from difsim.batch import Mask
 from difsim.methods.sample import Decision, Sample, Setting
 
@@ -53,4 +54,4 @@ class Given:
     def obstacle(self, setting: Setting) -> str | None:
         if max(self.items) > setting.n_items:
             return f"there is no item {max(self.items)} with n_items = {setting.n_items}"
-        return None
+        return itemtests.obstacle(setting.analysis, len(self.items))

@@ -36,10 +36,7 @@ class Verdict:
 def check(procedure: Procedure, n_items: int, n_clean: int | None = None) -> None:
     """Raise a StudyError if the procedure, whose model is set, cannot run on such a test."""
     analysis, method = procedure.analysis, parse(procedure.method, procedure.functions)
-    if any(function.kind == "test" for function in procedure.functions):
-        if analysis.adjust == "max-t":
-            raise StudyError(f"analysis.adjust: max-t needs a covariance; {analysis.test} has none")
-    elif reason := itemtests.obstacle(analysis):
+    if reason := itemtests.obstacle(analysis):
         raise StudyError(f"analysis.{reason} (for {procedure.label})")
     if reason := method.obstacle(Setting(n_items, n_clean, analysis)):
         raise StudyError(f"methods: {procedure.label} cannot run: {reason}")

@@ -28,21 +28,20 @@ def read_rows(path: Path, wanted: Collection[str]) -> dict[int, dict[str, str]]:
     rows and comments are passed over.
     """
     lines = read_text(path).splitlines()
-    for start, line in enumerate(lines):
-        for separator in _separators(line):
+    # A lone column is found with the first separator, so a comma in it stays a decimal mark.
+    for separator in "\t;,| ":
+        for start, line in enumerate(lines):
             header = [name.casefold() for name in _cells(line, separator)]
             if not set(header).isdisjoint(wanted):
                 return _body(path, lines, start + 1, header, separator)
     raise ValueError(f"{path} has no header with a column named {' or '.join(wanted)}")
 
 
-def _separators(header: str) -> list[str]:
-    # A lone column has no separator, and any comma below it is a decimal mark.
-    return [separator for separator in "\t;,| " if separator in header.strip(" ")] or [";"]
-
-
 def _cells(line: str, separator: str) -> list[str]:
-    cells = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
+    try:
+        cells = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
+    except csv.Error as error:
+        raise ValueError(str(error)) from None
     return [cell.strip() for cell in cells]
 
 

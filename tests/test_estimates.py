@@ -1,0 +1,78 @@
+"""Outcomes of the estimates, and flags at another level, on a store that was really run."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from studies import compute, make
+
+import difsim
+from difsim.cli import main
+from difsim.itemtests import adjusted
+
+METHODS = ["C4-SA(MPT)", {"method": "AO", "alpha": 0.2}]
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    path = tmp_path_factory.mktemp("estimates") / "s.zarr"
+    difsim.run(make(METHODS, 60), path, workers=1, quiet=True)
+    return path
+
+
+@pytest.fixture
+def ds(store):
+    return difsim.open(store)
+
+
+def test_outcomes_match_their_definitions(ds):
+    result, cell = ds.dif.outcomes().isel(condition=0), ds.isel(condition=0).compute()
+    for method, alpha in enumerate([0.05, 0.2]):
+        own = cell.isel(method=method)
+        error, flagged = (own.estimate - own.true_dif).values, own.flagged.values
+        squares = np.nanmean(error**2, axis=1)
+        covered = np.where(np.isnan(error), np.nan, abs(error) < stats.norm.isf(alpha / 2) * own.se)
+        expected = {
+            "bias": np.nanmean(error, axis=1).mean(),
+            "rmse": squares.mean() ** 0.5,
+            "rmse_mcse": stats.sem(squares) / (2 * squares.mean() ** 0.5),
+            "coverage": np.nanmean(covered, axis=1).mean(),
+            "fdr": (flagged[:, 3:].sum(axis=1) / flagged.sum(axis=1).clip(1)).mean(),
+            "bradley": alpha / 2 <= flagged[:, 3:].mean() <= 1.5 * alpha,
+            "signed_area": 0.6 / 4,
+        }
+        for name, value in expected.items():
+            assert result[name][method] == pytest.approx(float(value), rel=1e-5), name
+
+
+def test_a_difference_in_rmse_is_the_difference_of_the_roots(ds):
+    rmse = ds.dif.outcomes("rmse").rmse
+    assert_allclose(ds.dif.outcomes("rmse", baseline="AO").rmse, rmse - rmse[:, 1], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "keys", [{"alpha": 0.01}, {"adjust": "holm"}, {"alpha": 0.1, "adjust": "bh"}]
+)
+def test_flagging_again_equals_a_run_with_the_same_anchors(ds, keys):
+    methods = [
+        {"method": "C4-SA(MPT)", "screening_alpha": 0.05} | keys,
+        {"method": "AO", "alpha": 0.2, "screening_alpha": 0.2} | keys,
+    ]
+    again = ds.dif.reflag(**keys)
+    assert again.flagged.dims == ds.flagged.dims
+    assert_array_equal(again.flagged[0], compute(methods, 60)["flagged"])
+
+
+def test_the_table_command_flags_again(store, ds, capsys):
+    main(["table", str(store), "--outcome", "fpr", "--adjust", "bonferroni", "--format", "csv"])
+    value = float(capsys.readouterr().out.splitlines()[1].split(",")[2])
+    assert value == pytest.approx(ds.dif.reflag(adjust="bonferroni").dif.outcomes().fpr[0, 0])
+    with pytest.raises(difsim.DifsimError, match="cannot be adjusted by 'max-t'"):
+        ds.dif.reflag(adjust="max-t")
+
+
+def test_adjustments_pass_over_untested_items():
+    p = np.array([0.04, np.nan, 0.01, 0.03, 0.5])
+    assert_allclose(adjusted(p, "bonferroni"), [0.16, np.nan, 0.04, 0.12, 1])
+    assert_allclose(adjusted(p, "holm"), [0.09, np.nan, 0.04, 0.09, 0.5])
+    assert_allclose(np.delete(adjusted(p, "bh"), 1), stats.false_discovery_control(np.delete(p, 1)))
