@@ -105,8 +105,8 @@ def row(folder: Path, n_workers: int, replications: int, slower: int, shared: bo
         dispatcher.complete(Backlog(pieces, list(manifest.planned), None))
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         memory = psutil.Process().memory_info().rss
-        for process in hosts:
-            process.kill()
+    for process in hosts:
+        process.join(60)
     a_worker = len(study.procedures) / cost
     ceiling = dispatcher.n_done / cpu
     print(

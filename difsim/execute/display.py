@@ -1,14 +1,15 @@
 """Progress and messages, on standard error."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from functools import partial
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-LOG_SECONDS = 30  # between lines, where a bar cannot be redrawn
+FIRST_LOG_SECONDS, LOG_SECONDS = 3, 30  # between lines, where a bar cannot be redrawn
 
 
 class Display:
@@ -16,7 +17,6 @@ class Display:
 
     def __init__(self, *, quiet: bool) -> None:
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
-        self._live = self._console.is_terminal and not quiet
         self._bar = Progress(
             BarColumn(bar_width=20),
             TextColumn("{task.description}", markup=False),
@@ -24,24 +24,28 @@ class Display:
             transient=True,
             auto_refresh=False,
             redirect_stdout=False,
-            disable=not self._live,
         )
         self._task = self._bar.add_task("starting workers")
-        self._logged = (0.0, False)  # when, and whether workers were there
+        self._redraw: Callable[[], object] | None = None
+        self._next_line, self._working = 0.0, False
 
     def say(self, message: str) -> None:
         self._console.print(message, soft_wrap=True, emoji=False)
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        self._logged = (time.monotonic() - LOG_SECONDS + 3, False)
-        if self._live:
-            self._bar.start()
-        try:
+        with ExitStack() as stack:
+            self._next_line = time.monotonic() + FIRST_LOG_SECONDS
+            if self._console.is_jupyter and not self._console.quiet:
+                from IPython.display import display  # rich's own way would need ipywidgets
+
+                table = partial(self._bar.make_tasks_table, self._bar.tasks)
+                output = display(table(), display_id=True)
+                self._redraw = lambda: output.update(table())
+                stack.callback(output.update, {"text/plain": ""}, raw=True)
+            elif self._console.is_interactive:
+                self._redraw = stack.enter_context(self._bar).refresh
             yield
-        finally:
-            if self._live:
-                self._bar.stop()
 
     def update(
         self, done: int, total: int, n_workers: int, seconds_left: float | None, supply: str
@@ -50,8 +54,10 @@ class Display:
         line = f"{done:,} of {total:,} cells, {supply}"
         if n_workers and seconds_left is not None:
             line += f", {timedelta(seconds=round(seconds_left / n_workers))} left"
-        self._bar.update(self._task, completed=done, total=total, description=line, refresh=True)
-        when, working = self._logged
-        if not self._live and (time.monotonic() > when + LOG_SECONDS or working != bool(n_workers)):
-            self._logged = (time.monotonic(), bool(n_workers))
+        if self._redraw:
+            self._bar.update(self._task, completed=done, total=total, description=line)
+            self._redraw()
+        elif time.monotonic() > self._next_line or self._working != bool(n_workers and done):
+            self._next_line = time.monotonic() + LOG_SECONDS
+            self._working = bool(n_workers and done)
             self.say(line)

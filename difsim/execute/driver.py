@@ -73,7 +73,8 @@ def run(
     with writing(request.path, request.cells) as writer:
         n_done = _fulfil(request, target, writer, source, cells_per_task, display)
     ds = store.open(request.path)
-    display.say(f"Computed {n_done:,} cells into {request.path}.")
+    done = f"Computed {n_done:,} cells into" if n_done else "Every cell is already in"
+    display.say(f"{done} {request.path}.")
     for label, error in store.errors_of(ds).items():
         display.say(f"{label} raised {error}. Its failed cells are tried again by the next run.")
     if target and target.n_short:

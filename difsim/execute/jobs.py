@@ -9,6 +9,7 @@ import shlex
 import shutil
 import socket
 import subprocess
+import sysconfig
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -30,6 +31,8 @@ MAX_JOBS = 100
 SECONDS_PER_WORKER = 30  # of work left, for a worker to be worth a job
 FAILURES = 2  # jobs in a row that bring no worker, before the run gives up
 START_SECONDS = 120  # for a started job to load Python, on top of the profile's death-timeout
+
+_PYTHON = sysconfig.get_python_version()
 
 
 @dataclass
@@ -56,7 +59,12 @@ class JobPool(pools.Pool):
         self._next_poll = self._next_submission = 0.0
 
     def tend(self, n_workers: int, seconds_left: float) -> str:
-        for name in self.client.run_on_scheduler(_job_names):
+        for name, python in self.client.run_on_scheduler(_pythons).items():
+            if python != _PYTHON:  # it could not even unpickle the check of difsim's version
+                raise DifsimError(
+                    f"A worker has Python {python}, but this run has {_PYTHON}. "
+                    "Give the workers the same Python environment."
+                )
             if name in self._jobs and not self._jobs[name].connected:
                 self._jobs[name].connected = True
                 self._failed.clear()
@@ -197,6 +205,7 @@ def _contact_address(dask_scheduler: Any) -> str:
     return dask_scheduler.contact_address or dask_scheduler.address
 
 
-def _job_names(dask_scheduler: Any) -> set[str]:
-    """The jobs that have a worker. One with several names them NAME-0, NAME-1 and so on."""
-    return {str(worker.name).partition("-")[0] for worker in dask_scheduler.workers.values()}
+def _pythons(dask_scheduler: Any) -> dict[str, str]:
+    """The Python of each job that has a worker. A job's workers are NAME, or NAME-0 and so on."""
+    full = {str(w.name): w.versions["host"]["python"] for w in dask_scheduler.workers.values()}
+    return {name.partition("-")[0]: ".".join(v.split(".")[:2]) for name, v in full.items()}

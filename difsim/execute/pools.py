@@ -11,6 +11,7 @@ from typing import Any
 
 import dask
 from distributed import Client, LocalCluster
+from distributed.utils import silence_logging_cmgr
 
 from difsim.errors import DifsimError
 from difsim.execute.private import PrivateFolder
@@ -86,7 +87,7 @@ def joined(address: str) -> Iterator[Pool]:
             f"Cannot join the scheduler at {address}: {error}. Check the address and, "
             "for TLS, the certificates under distributed.comm.tls in Dask's configuration."
         ) from None
-    with client:
+    with silence_logging_cmgr(logging.CRITICAL), client:  # a lost scheduler gets one message
         yield Pool(client)
 
 

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from difsim.errors import DifsimError
 from difsim.store.manifest import Manifest
-from difsim.store.metadata import metadata_files, read_manifest
+from difsim.store.metadata import ROOT, metadata_files, read_manifest
 from difsim.store.pages import Page, Piece, Values, stage
 from difsim.store.variables import VARIABLES
 
@@ -40,6 +40,9 @@ class Writer:
             for key in files:
                 (self.path / key).parent.mkdir(exist_ok=True)
         self.write(files)
+        for key in self.manifest.study.data.written():
+            if f"{key}/{ROOT}" not in files:  # the study now words its conditions another way
+                shutil.rmtree(self.path / key, ignore_errors=True)
         self.manifest = manifest
 
     def write(self, files: Mapping[str, bytes]) -> None:

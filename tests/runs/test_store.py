@@ -72,6 +72,7 @@ def test_values_without_a_status_are_not_results(run, study, out):
         ({"data": {"dif_percent": [12.5, 20]}}, 12 * 2),
         ({"data": {"n_items": [25, 10, 8]}}, 4 * 12 * 2),
         ({"data": {"impact": [0, -1], "dif_percent": 20}}, 12 * 2),
+        ({"data": {"n_per_group": None, "n_reference": 200, "n_focal": [200, 90]}}, 2 * 12 * 2),
         ({"replications": 13, "methods": [*METHODS, "C4-DIF-free"]}, 2 * (13 * 3 - 12 * 2)),
     ],
 )
@@ -81,6 +82,7 @@ def test_an_extension_computes_only_new_cells(run, study, out, computed, changes
     run(study.replace(**changes), out)
     assert len(computed) == len(set(computed)) == n_new
     after = assert_right(out)
+    assert xr.open_zarr(out, consolidated=False).sizes == after.sizes
     xr.testing.assert_equal(after.flagged[:2, :12, :2, :10].variable, before.flagged.variable)
 
 
