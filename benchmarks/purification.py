@@ -16,6 +16,8 @@ from pathlib import Path
 import difsim
 
 LARGE_STUDY = """
+seed = 1
+replications = 20
 methods = ["Wald2", "Wald2-partial", "Wald2-full"]
 [data]
 model = "3pl"
