@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from difsim.errors import DifsimError, StudyError
 
 __all__ = [
+    "Detection",
     "DifsimError",
     "Report",
     "Study",
@@ -14,6 +15,7 @@ __all__ = [
     "anova",
     "batched",
     "compare",
+    "detect",
     "merge",
     "open",
     "progress",
@@ -23,6 +25,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from difsim.detection import Detection, detect
     from difsim.execute import run
     from difsim.methods import batched
     from difsim.present import Report, anova, compare, progress, replay, table
@@ -38,6 +41,8 @@ else:
         "open": "store",
         "merge": "store",
         "batched": "methods",
+        "detect": "detection",
+        "Detection": "detection",
     }
 
     def __getattr__(name: str) -> Any:
@@ -45,7 +50,7 @@ else:
             raise AttributeError(f"module 'difsim' has no attribute {name!r}")
         if name == "__version__":
             return import_module("importlib.metadata").version("difsim")
-        if name not in ("Study", "batched"):
+        if name not in ("Study", "batched", "detect", "Detection"):
             import_module("difsim.present")  # which gives datasets their `dif` accessor
         return getattr(import_module(f"difsim.{_HOMES.get(name, 'present')}"), name)
 

@@ -11,7 +11,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 import difsim
-from difsim.cli import results, run, studies
+from difsim.cli import detect, results, run, studies
 from difsim.errors import DifsimError
 
 app = App(
@@ -23,6 +23,7 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 COMMANDS: tuple[Callable[..., None], ...] = (
+    detect.detect,
     studies.new,
     studies.methods,
     run.run,

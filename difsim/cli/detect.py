@@ -1,0 +1,119 @@
+"""The command that analyses a real test."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import difsim
+from difsim.cli.results import Format, Names
+
+Codes = Annotated[list[str] | None, Parameter(json_list=False, allow_leading_hyphen=True)]
+
+
+def detect(
+    file: Path,
+    /,
+    *,
+    group: str,
+    reference: str | None = None,
+    items: Names = None,
+    exclude: Names = None,
+    missing: Codes = None,
+    scores: Codes = None,
+    key: str | None = None,
+    long: str | None = None,
+    sheet: str | None = None,
+    method: Names = None,
+    anchor: Names = None,
+    no_retest: bool = False,
+    model: str | None = None,
+    guessing: float | None = None,
+    estimator: str | None = None,
+    test: str | None = None,
+    effect: str | None = None,
+    anchoring: str | None = None,
+    linking: str | None = None,
+    adjust: str = "bh",
+    alpha: float = 0.05,
+    format: Format = "text",
+) -> None:
+    """Find the items of a real test that function differently between groups.
+
+    Parameters
+    ----------
+    file
+        The responses: CSV, TSV, Excel, Parquet, SPSS, Stata or SAS.
+    group
+        The column that holds each person's group.
+    reference
+        The group that the others are compared with. By default it is the largest.
+    items
+        The item columns, as in Q1,Q2,Q3 or Q1:Q20 or 'Q*'. By default they are recognised.
+    exclude
+        Columns that are not items.
+    missing
+        Codes for a missing answer, as in 9,99. Blanks, NA and . need no mention.
+    scores
+        The valid answers, lowest first, as in never,sometimes,often.
+    key
+        The right options, as in BADC or B,A,D,C, or a file with the columns item and key.
+    long
+        For a file with a row per response, its columns: PERSON,ITEM,RESPONSE.
+    sheet
+        The workbook's sheet.
+    method
+        How the anchor is found; `difsim methods` lists the names. Repeat it to compare several.
+    anchor
+        Items that you trust to be free of DIF, in place of a method.
+    no_retest
+        Leave a method's anchor items untested, as a simulation does.
+    model
+        rasch, 2pl, 3pl, grm, pcm or gpcm. By default it is chosen to suit the data.
+    guessing
+        The 3PL's lower asymptote, if it is not to be estimated.
+    estimator
+        mml (the default) or cml.
+    test
+        wald (the default), lr, score, mantel-haenszel, logistic, or another in `difsim methods`.
+    effect
+        The kind of DIF to test: total (the default), uniform or non-uniform.
+    anchoring
+        equal (the default) or mean.
+    linking
+        For Lord's test: stocking-lord (the default), haebara or mean-sigma.
+    adjust
+        The adjustment for testing many items: bh, holm, bonferroni, max-t or none.
+    alpha
+        The level at which adjusted p-values are flagged.
+    """
+    detection = difsim.detect(
+        file,
+        group,
+        reference=reference,
+        items=items,
+        exclude=exclude,
+        missing=missing,
+        scores=scores,
+        key=key,
+        long=long,
+        sheet=sheet,
+        method=method,
+        anchor=anchor,
+        retest=not no_retest,
+        model=model,
+        guessing=guessing,
+        estimator=estimator,
+        test=test,
+        effect=effect,
+        anchoring=anchoring,
+        linking=linking,
+        adjust=adjust,
+        alpha=alpha,
+    )
+    print(detection.render(format))
+    if format == "csv":  # the other formats say this themselves
+        from difsim.detection.display import remarks
+
+        print(remarks(detection), file=sys.stderr)

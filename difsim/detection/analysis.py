@@ -1,0 +1,149 @@
+"""`difsim.detect`: the options, and the order of the work."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import ValidationError
+
+from difsim.design import Procedure
+from difsim.detection import files
+from difsim.detection.columns import listed
+from difsim.detection.comparing import compare
+from difsim.detection.data import Coding, Scored, score, select
+from difsim.detection.keys import Key
+from difsim.detection.models import choose_model
+from difsim.detection.omnibus import omnibus
+from difsim.detection.pairs import Pair
+from difsim.detection.result import Comparison, Detection
+from difsim.errors import DifsimError
+from difsim.methods import check
+from difsim.responses import MISSING
+from difsim.study.analysis import AnalysisKeys, MethodTable
+from difsim.study.section import explain
+
+Names = str | Sequence[str] | None
+
+# The default method has a Wald test of its own. Any other test purifies its anchor by iteration.
+OTHER_TESTS_METHOD = "I-AO(ST)"
+GIVEN = "given anchor"
+
+
+def detect(
+    data: pd.DataFrame | str | PathLike[str],
+    group: str,
+    *,
+    reference: object = None,
+    items: Names = None,
+    exclude: Names = None,
+    missing: object = None,
+    scores: str | Sequence[object] | None = None,
+    key: Key | None = None,
+    long: Names = None,
+    sheet: str | None = None,
+    method: Names = None,
+    anchor: Names = None,
+    retest: bool = True,
+    **analysis: Any,
+) -> Detection:
+    """Test each item of a data frame or a response file for DIF between the groups.
+
+    The options are those of ``difsim detect``, which docs/detect.md describes. A list may also be
+    written as text with commas. ``analysis`` takes the keys of a study's ``[analysis]``, such as
+    ``model``, ``test`` and ``alpha``; here ``adjust`` defaults to Benjamini and Hochberg's.
+    """
+    keys = {name: value for name, value in analysis.items() if value is not None}
+    methods = _split(method) or []
+    procedures = [_procedure(name, keys) for name in methods or ["default"]]
+    if not methods and not procedures[0].analysis.test.startswith("wald"):
+        procedures = [_procedure(OTHER_TESTS_METHOD, keys)]
+
+    source = ""
+    if isinstance(data, str | PathLike):
+        source, data = Path(data).name, files.read(Path(data).expanduser(), group, sheet)
+    elif not isinstance(data, pd.DataFrame):
+        raise DifsimError(f"Give a pandas DataFrame or a file's path, not a {type(data).__name__}.")
+    lists = _split(items, data), _split(exclude, data) or [], _split(missing) or [], _split(scores)
+    scored = score(data, Coding(group, reference, *lists, key, _split(long, data)))
+    del data  # a file's table may be far larger than its scores
+    if anchor is not None:
+        given = _given(_split(anchor, scored.items) or [], scored, procedures[0])
+        procedures = [*procedures, given] if methods else [given]
+
+    pairs = [Pair(scored, focal) for focal in list(scored.groups)[1:]]
+    model, reason = choose_model(pairs, procedures[0].analysis)
+    settled = procedures[0].analysis.using(model=model)
+    comparisons: dict[str, list[Comparison]] = {}
+    for procedure in dict.fromkeys(replace(p, analysis=settled) for p in procedures):
+        check(procedure, len(scored.items))
+        comparisons[procedure.label] = [compare(pair, procedure, retest=retest) for pair in pairs]
+    every = [comparison for each in comparisons.values() for comparison in each]
+    _check_tested(every, model)
+
+    overall = None
+    if len(pairs) > 1:
+        tests = {label: omnibus(each, pairs, settled) for label, each in comparisons.items()}
+        overall = pd.concat(tests, names=["method"])
+    groups = scored.groups.values()
+    return Detection(
+        source=source,
+        group=scored.column,
+        sizes={name: codes.shape[1] for name, codes in scored.groups.items()},
+        missing=float(sum((g == MISSING).sum() for g in groups) / sum(g.size for g in groups)),
+        analysis=settled,
+        model_reason=reason,
+        comparisons=every,
+        omnibus=overall,
+        left_out=scored.left_out,
+        notes=scored.notes,
+    )
+
+
+def _split(entries: Any, whole: Iterable[Any] = ()) -> list[Any] | None:
+    """A list. Text is split at commas outside brackets, unless it is a ``whole`` name."""
+    if entries is None:
+        return None
+    names = set(whole)
+    parts: list[Any] = []
+    for entry in entries if pd.api.types.is_list_like(entries) else [entries]:
+        plain = not isinstance(entry, str) or entry in names
+        parts += (
+            [entry] if plain else filter(None, map(str.strip, re.split(r",(?![^(]*\))", entry)))
+        )
+    return parts
+
+
+def _procedure(method: str, keys: dict[str, Any]) -> Procedure:
+    try:
+        shared = AnalysisKeys.model_validate({"adjust": "bh"} | keys)
+        procedure = MethodTable(method=method).procedure(shared)
+    except ValidationError as error:
+        raise DifsimError(explain(error)) from None
+    except ValueError as error:
+        raise DifsimError(str(error).removeprefix("methods: ").removeprefix("analysis.")) from None
+    if procedure.analysis.test == "omnibus":
+        raise DifsimError("test: omnibus tests the whole test and no item; choose another.")
+    return procedure
+
+
+def _given(anchor: list[str], scored: Scored, like: Procedure) -> Procedure:
+    """Under mean anchoring the first item that is named leads the anchor."""
+    names = [scored.copies.get(name, name) for name in select(anchor, scored.order, "item")]
+    if not names:
+        raise DifsimError("--anchor names no item. Name the items that you trust, or leave it out.")
+    numbers = ",".join(str(scored.items.index(name) + 1) for name in names)
+    return replace(like, label=GIVEN, method=f"Anchor({numbers})")
+
+
+def _check_tested(comparisons: list[Comparison], model: str) -> None:
+    if all(comparison.items["p_value"].isna().all() for comparison in comparisons):
+        reasons = comparisons[0].items["untested"]
+        causes = (f"{why} ({listed(items.index, 3)})" for why, items in reasons.groupby(reasons))
+        raise DifsimError(
+            f"No item could be tested under the {model} model: {'; '.join(causes)}. "
+            "Check the scoring, or try a simpler --model, another --method or another --anchor."
+        )

@@ -1,0 +1,202 @@
+"""From a table to each group's scores, with a note on everything that was set aside or changed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import numpy as np
+import pandas as pd
+
+from difsim.batch import Ints
+from difsim.detection import layout, screening
+from difsim.detection.columns import Column, Value, find, folded, listed, people, value_of
+from difsim.detection.groups import choose_groups, group_column
+from difsim.detection.keys import Key, as_keyed, read_key
+from difsim.detection.scoring import as_coded, as_declared
+from difsim.detection.selection import MOST_VALUES, choose_items, numbered
+from difsim.errors import DifsimError
+from difsim.responses import MISSING
+from difsim.study import limits
+
+FEWEST_ITEMS = 3
+MANY_VALUES = 500  # a column with more is no item, and is not worth spelling out
+
+
+@dataclass(frozen=True)
+class Coding:
+    """How to read a table. The fields are the options of `difsim.detect`."""
+
+    group: str
+    reference: object
+    items: Sequence[str] | None
+    exclude: Sequence[str]
+    missing: Sequence[object]
+    scores: Sequence[object] | None
+    key: Key | None
+    long: Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Each group's (items, people) codes, the reference group first."""
+
+    column: str
+    items: list[str]
+    groups: dict[str, Ints]
+    silent: dict[str, int]  # the people with no answers, who are not in ``groups``
+    copies: dict[str, str]  # the items that repeat another, and are not in ``items``
+    order: list[str]  # of the items and the copies
+    left_out: dict[str, str]  # the other columns, and why
+    notes: list[str]
+
+
+def score(table: pd.DataFrame, coding: Coding) -> Scored:
+    """Find the groups and the items, score them, and check them."""
+    notes: list[str] = []
+    table = layout.named(table, coding.group)
+    name, left_out = find(coding.group, table.columns), {}
+    if long := coding.long or layout.long_columns(table.columns, name):
+        used = [name, *(find(column, table.columns) for column in long)]
+        left_out = {c: "not part of the long layout" for c in table if c not in used}
+        table = layout.widen(table, name, long)
+        notes.append(f"The layout is long, with person, item and response in {listed(used[1:])}.")
+    missing = _values(coding.missing)
+    group = group_column(table.pop(name), missing)
+    grouped = group.codes >= 0
+    if not grouped.any():
+        raise DifsimError(f"The column {name!r} holds no group. Name the one that does.")
+    items, codes, others = _score_items(table[grouped], coding, missing, notes, bool(long))
+    # A wholly empty row is no person.
+    rest = table[~grouped]
+    if lost := np.any([Column.of(rest[item]).codes >= 0 for item in items], axis=0).sum():
+        notes.append(f"Left out: {people(lost)} with no group in the column {name!r}.")
+
+    member, answered = group.codes[grouped], (codes > MISSING).any(axis=0)
+    groups = choose_groups(group, member[answered], coding.reference, notes)
+    silent = {label: int(np.sum(~answered & (member == code))) for label, code in groups.items()}
+    if sum(silent.values()):
+        notes.append(f"Left out: {people(sum(silent.values()))} with no answers.")
+
+    copies = {items[copy]: items[first] for copy, first in screening.copies(codes).items()}
+    notes += [f"{copy} repeats {first}, so it is left out." for copy, first in copies.items()]
+    distinct = [item for item in items if item not in copies]
+    _check_size(distinct, len(member), others)
+    codes = codes[[item not in copies for item in items]]
+    scores = {
+        label: codes.compress(answered & (member == c), axis=1) for label, c in groups.items()
+    }
+    _screen(scores, distinct, name, notes)
+    left_out |= {
+        c: why for c, why in others.items() if why != "empty" or not layout.UNNAMED.fullmatch(c)
+    }
+    return Scored(name, distinct, scores, silent, copies, items, left_out, notes)
+
+
+def select(wanted: Sequence[str], names: Sequence[str], what: str = "column") -> list[str]:
+    """Names, patterns such as Q*, and ranges such as Q1:Q20, as the names that they stand for."""
+    names, chosen = list(names), []
+    for entry in map(str, wanted):
+        matches = [name for name in names if fnmatchcase(name.casefold(), entry.casefold())]
+        if entry in names or not (":" in entry or ("*" in entry and matches)):
+            chosen.append(find(entry, names, what))
+        elif matches:
+            chosen += matches
+        else:
+            first, last = sorted(names.index(find(end, names, what)) for end in entry.split(":", 1))
+            chosen += names[first : last + 1]
+    return list(dict.fromkeys(chosen))
+
+
+def _score_items(
+    table: pd.DataFrame, coding: Coding, missing: list[Value], notes: list[str], long: bool
+) -> tuple[list[str], Ints, dict[str, str]]:
+    """The items' names, their (items, people) codes, and why each other column is not one."""
+    key = None if coding.key is None else read_key(coding.key)
+    scores = None if coding.scores is None else _values(coding.scores)
+    left_out = dict.fromkeys(select(coding.exclude, table.columns), "excluded")
+    names = [name for name in table if name not in left_out]
+    if isinstance(key, dict):
+        key = {find(item, table.columns): right for item, right in key.items()}
+    if coding.items is not None or isinstance(key, dict) or long:
+        chosen = names if coding.items is None else select(coding.items, table.columns)
+        chosen = [n for n in chosen if coding.items or not isinstance(key, dict) or n in key]
+        left_out |= {name: "not among the items" for name in names if name not in chosen}
+        items = [_column(table[name], missing, scores) for name in chosen if name not in left_out]
+    else:
+        left_out |= {
+            n: f"holds {v:,} values" for n in names if (v := table[n].nunique()) > MANY_VALUES
+        }
+        left_out |= {n: "an identifier" for n in left_out if n in names and table[n].is_unique}
+        columns = [_column(table[name], missing, scores) for name in names if name not in left_out]
+        valid = set(map(folded, scores or ())).union(*(key or ()))
+
+        def readable(column: Column) -> bool:
+            few = len(column.values) <= MOST_VALUES
+            return few and not valid.isdisjoint(map(folded, column.values))
+
+        items, reasons = choose_items(columns, readable if valid else None)
+        left_out |= reasons
+        if (series := numbered(items)) and (odd := [c.name for c in items if c.name not in series]):
+            notes.append(
+                f"Taken as items, though named unlike the rest: {listed(odd)}. See --exclude."
+            )
+    left_out = {name: left_out[name] for name in table if name in left_out}
+    _check_size([item.name for item in items], len(table), left_out)
+
+    if isinstance(key, dict):
+        key = [key[find(item.name, key, "item in the key")] for item in items]
+    if key is not None:
+        codes = as_keyed(items, key, scores)
+    else:
+        codes = as_declared(items, scores) if scores else as_coded(items, notes)
+    return [item.name for item in items], codes, left_out
+
+
+def _column(cells: pd.Series, missing: list[Value], scores: list[Value] | None) -> Column:
+    """An ordered categorical of words brings its own scores."""
+    if not scores and getattr(cells.dtype, "ordered", False):
+        levels = [level for level in cells.cat.categories if value_of(level) not in missing]
+        if any(isinstance(value_of(level), str) for level in levels):
+            return Column.of(cells.map({level: rank for rank, level in enumerate(levels)}))
+    return Column.of(cells, missing)
+
+
+def _values(entries: Sequence[object]) -> list[Value]:
+    return [value for entry in entries if (value := value_of(entry)) is not None]
+
+
+def _check_size(items: list[str], n_people: int, left_out: dict[str, str]) -> None:
+    if len(items) < FEWEST_ITEMS:
+        reasons = listed((f"{name} ({why})" for name, why in left_out.items()), 6)
+        raise DifsimError(
+            f"DIF needs {FEWEST_ITEMS} items or more, and there are {len(items)}. "
+            + f"Left out: {reasons}. " * bool(left_out)
+            + "Name the items with --items. For chosen options add --key, for ordered words "
+            "--scores, and for a row per response --long PERSON,ITEM,RESPONSE."
+        )
+    if len(items) > limits.ITEMS or len(items) * n_people > 4 * limits.RESPONSES_PER_GROUP:
+        raise DifsimError(
+            f"{len(items):,} items by {people(n_people)} is past the limit of {limits.ITEMS} items "
+            f"and {4 * limits.RESPONSES_PER_GROUP:,} responses. Analyse a part, with --items."
+        )
+
+
+def _screen(groups: dict[str, Ints], items: list[str], column: str, notes: list[str]) -> None:
+    """Check that the items form one scale, and turn any that run backwards."""
+    moments = {label: screening.Moments(scores) for label, scores in groups.items()}
+    screening.check_linked(moments, items, column)
+    backwards = screening.reversed_items(list(moments.values()))
+    for item in np.flatnonzero(backwards):
+        given = np.concatenate([scores[item][scores[item] > MISSING] for scores in groups.values()])
+        for scores in groups.values():
+            np.subtract(
+                given.min() + given.max(),
+                scores[item],
+                out=scores[item],
+                where=scores[item] > MISSING,
+            )
+    if backwards.any():
+        notes.append(
+            f"Reversed, because high scores go with low scores on the other items: "
+            f"{listed(np.compress(backwards, items), 50)}. Unless that is by design, check the key."
+        )

@@ -1,0 +1,59 @@
+"""One test of each item across several focal groups: Dunnett's, for chi-squares.
+
+Every comparison contains the reference group's error u, a standard normal vector, with a share λ of
+its variance. Given u the comparisons are independent, and each statistic is (1 - λ) times a
+chi-square with noncentrality λ|u|² / (1 - λ). So the chance that the largest is as large as the one
+observed is an integral over |u| alone, whatever the test and the method.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from difsim.batch import Floats
+from difsim.design import Analysis
+from difsim.detection.pairs import Pair
+from difsim.detection.result import Comparison
+from difsim.itemtests import adjusted
+
+NODES, WEIGHTS = np.polynomial.legendre.leggauss(200)
+RADIUS = 12.0  # of u
+TINY = 1e-10  # below this the integral loses its digits, and Bonferroni's bound is close
+DEGREES = np.arange(1, 13)
+
+
+def omnibus(comparisons: list[Comparison], pairs: list[Pair], analysis: Analysis) -> pd.DataFrame:
+    """One method's test of each item, from its comparison of each pair."""
+    index = comparisons[0].items.index
+    statistic, p_value = (
+        np.array([c.items.loc[pairs[0].items, name] for c in comparisons]).T
+        for name in ("statistic", "p_value")
+    )
+    information = np.array([pair.information() for pair in pairs]).T  # (items, 2, pairs)
+    share = information[:, 1] / information.sum(axis=1).clip(1e-9)
+    tests = pd.DataFrame(
+        [dunnett(*item) for item in zip(statistic, p_value, share, strict=True)],
+        pairs[0].items,
+        ["statistic", "p_value"],
+    ).reindex(index)
+    # The items' joint covariance is known only within a comparison.
+    adjust = "holm" if analysis.adjust == "max-t" else analysis.adjust
+    tests["p_adjusted"] = p_adjusted = adjusted(tests["p_value"].to_numpy(), adjust)
+    tests["flagged"] = pd.arrays.BooleanArray(p_adjusted < analysis.alpha, np.isnan(p_adjusted))
+    return tests
+
+
+def dunnett(statistic: Floats, p_value: Floats, share: Floats) -> tuple[float, float]:
+    """The most significant of one item's statistics, and its p-value as the best of several."""
+    if not (tested := ~np.isnan(p_value)).any():
+        return np.nan, np.nan
+    best = np.lexsort((-statistic, p_value))[0]
+    largest, least, share = statistic[best], p_value[best], share[tested, None]
+    bound = min(least * tested.sum(), 1)
+    if least < TINY:
+        return largest, bound
+    df = DEGREES[np.abs(special.chdtrc(DEGREES, largest) - least).argmin()]
+    radius = RADIUS * (NODES + 1) / 2
+    density = WEIGHTS * radius ** (df - 1) * np.exp(-(radius**2) / 2)
+    below = special.chndtr(largest / (1 - share), df, share * radius**2 / (1 - share))
+    return largest, float(np.clip((1 - below.prod(axis=0)) @ density / density.sum(), least, bound))

@@ -1,0 +1,130 @@
+"""Checks on scored items, which are (items, people) arrays."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from difsim.batch import Floats, Ints, Mask
+from difsim.detection.columns import listed
+from difsim.errors import DifsimError
+from difsim.responses import MISSING
+
+# Two items agree by chance only if all but a few people give the same answer.
+FEW_DISSENTERS = 10
+CLEAR = 4.0  # standard errors: a correlation this far from 0 has the sign that it seems to have
+CHUNK = 20_000  # people
+
+
+def category_counts(scores: Ints) -> Ints:
+    """The (items, codes) numbers of people."""
+    return np.array([np.bincount(row + 1, minlength=12)[1:] for row in scores])
+
+
+def copies(scores: Ints) -> dict[int, int]:
+    """Each item that repeats an earlier one, or its mirror image, and that earlier one."""
+    counts = category_counts(scores)
+    first: dict[bytes, int] = {}
+    found = {}
+    for item in np.flatnonzero(counts.sum(axis=1) - counts.max(axis=1) >= FEW_DISSENTERS).tolist():
+        rank = np.cumsum(counts[item] > 0)
+        forms = [np.append(r, 0).astype("i1")[scores[item]] for r in (rank, rank[-1] + 1 - rank)]
+        if (original := first.setdefault(min(f.tobytes() for f in forms), item)) != item:
+            found[item] = original
+    return found
+
+
+class Moments:
+    """One group's (items, items) numbers of people who answered both, and sums of products of z."""
+
+    def __init__(self, scores: Ints) -> None:
+        counts = category_counts(scores)
+        codes, n = np.arange(counts.shape[1]), counts.sum(axis=1).clip(1)
+        mean = counts @ codes / n
+        self.variance: Floats = (counts @ codes**2 / n - mean**2).clip(0)
+        mean, sd = mean[:, None], np.sqrt(self.variance.clip(1e-9))[:, None]
+        self.pairs, self.products = np.zeros((2, len(scores), len(scores)))
+        for start in range(0, scores.shape[1], CHUNK):
+            part = scores[:, start : start + CHUNK]
+            answered = (part > MISSING).astype(float)
+            z = (part - mean) / sd * answered
+            self.pairs += answered @ answered.T
+            self.products += z @ z.T
+        np.fill_diagonal(self.products, 0)
+
+    @property
+    def answered(self) -> Mask:
+        return self.pairs.diagonal() > 0
+
+    def agreement(self, direction: Floats) -> Floats:
+        """Each item's covariance with the others, turned by ``direction``, in standard errors."""
+        others = direction * (self.variance > 0)
+        # Were the item unrelated, the variance would be that of the others' sum.
+        spread = 1 + np.maximum(others @ self.products @ others, 0) / max(
+            self.pairs.diagonal().sum(), 1
+        )
+        return self.products @ others / np.sqrt((self.pairs @ others**2).clip(1) * spread)
+
+
+def reversed_items(groups: Sequence[Moments]) -> Mask:
+    """The items that clearly run against the majority, in a way that no group contradicts."""
+    loadings = np.linalg.eigh(sum(group.products for group in groups))[1][:, -1]
+    direction = np.sign(loadings.round(9))
+    direction *= np.sign(direction.sum() or direction[np.abs(direction).argmax()])
+    z = np.array([group.agreement(direction) for group in groups])
+    return (z.sum(axis=0) / np.sqrt(len(z)) < -CLEAR) & (z.max(axis=0) < CLEAR)
+
+
+def check_linked(groups: dict[str, Moments], names: Sequence[str], column: str) -> None:
+    """Refuse booklets that no item links, within the groups or between them."""
+    (reference, own), *others = groups.items()
+    for focal, moments in others:
+        if (shared := own.answered & moments.answered).sum() < 2:
+            first, second = (listed(np.compress(m.answered, names), 5) for m in (own, moments))
+            raise DifsimError(
+                f"In the column {column!r}, {reference!r} answered {first}, and {focal!r} answered "
+                f"{second}: {'only one item' if shared.any() else 'no item'} in common. "
+                "DIF needs common items, so compare groups that took the same booklets."
+            )
+    pairs = sum(moments.pairs for moments in groups.values())
+    _, booklet = connected_components(pairs > 0)
+    sets = [np.compress(booklet == b, names) for b in np.unique(booklet[np.diagonal(pairs) > 0])]
+    if len(sets) > 1:
+        raise DifsimError(
+            f"The booklets have no common items: nobody who answered any of {listed(sets[0], 5)} "
+            f"answered any of {listed(sets[1], 5)}, so they share no scale. "
+            "Analyse each booklet by itself with --items."
+        )
+
+
+def collapse(groups: list[Ints]) -> tuple[list[Ints], dict[int, list[list[int]]]]:
+    """Number each item's categories from 0, after merging any that a group never uses.
+
+    Returns the groups' new scores, and the codes in each category of the items that were changed.
+    """
+    counts = np.array([category_counts(scores) for scores in groups])
+    recoded, merged = [np.empty_like(scores) for scores in groups], {}
+    for item in range(counts.shape[1]):
+        used = counts[:, item] > 0
+        codes = np.flatnonzero(used.any(axis=0)).tolist()
+        categories = _merged(codes, used)
+        if len(categories) < 2:  # it cannot be tested, and the engine is left to see that
+            categories = [[code] for code in codes]
+        elif len(categories) < len(codes):
+            merged[item] = categories
+        score = np.full(used.shape[1] + 1, MISSING, np.int8)
+        for new, old in enumerate(categories):
+            score[old] = new if len(codes) > 1 else min(codes[0], 1)
+        for target, scores in zip(recoded, groups, strict=True):
+            target[item] = score[scores[item]]
+    return recoded, merged
+
+
+def _merged(codes: list[int], used: Mask) -> list[list[int]]:
+    """Each code that a group lacks joins the nearest that all use; on a tie, the inner one."""
+    common = [code for code in codes if used[:, code].all()]
+    categories: dict[int, list[int]] = {code: [] for code in common}
+    for code in codes if common else []:
+        nearest = min(common, key=lambda c: (abs(c - code), abs(2 * c - codes[0] - codes[-1])))
+        categories[nearest].append(code)
+    return list(categories.values())
