@@ -68,11 +68,12 @@ class Calibrated:
 def judge(parts: Parts, voters: Mask, effect: Effect, *, slopes: bool) -> tuple[Tests, Contest]:
     """Link the units, then the origins, and add up each item's departures from both."""
     n_shape = parts.n_parameters - 1
-    shape, reading, unit = parts.remainder, parts.shift, parts.unit
+    shape, unit = parts.remainder, parts.unit
+    reading, difficulty = parts.shift, parts.difficulty
     if slopes:
         stretch = _link(parts.stretch, voters, _suspicion(shape, n_shape - 1))
         shape, unit = shape + stretch.chi_square, unit * np.exp(stretch.mean[:, None] / 2)
-        reading = _given_stretch(parts, stretch, voters)
+        reading, difficulty = _given_stretch(parts, stretch, voters)
     shift = _link(reading, voters, _suspicion(shape, n_shape))
 
     if slopes and effect == "non-uniform":
@@ -81,14 +82,15 @@ def judge(parts: Parts, voters: Mask, effect: Effect, *, slopes: bool) -> tuple[
         statistic, df = shift.chi_square + parts.remainder, n_shape
     else:
         statistic, df = shift.chi_square + shape, parts.n_parameters
-    estimate = shift.departure.value
-    se = np.sqrt(shift.departure.variance + estimate**2 * parts.slope_error)
+    estimate = difficulty.value - shift.by_others.value
+    se = np.sqrt(difficulty.variance + shift.by_others.variance + estimate**2 * parts.slope_error)
     status = np.full(len(voters), Status.OK, np.int8)
-    tests = Tests(statistic, chdtrc(df, statistic), unit * estimate, unit * se, status)
     if slopes:  # report the closer of the two contests
         closer = stretch.contest.rival > shift.contest.rival
         shift.contest[closer] = stretch.contest[closer]
-    return tests, shift.contest
+    return Tests(
+        statistic, chdtrc(df, statistic), unit * estimate, unit * se, status
+    ), shift.contest
 
 
 def _link(readings: Readings, voters: Mask, suspicion: Floats) -> Linking:
@@ -96,13 +98,23 @@ def _link(readings: Readings, voters: Mask, suspicion: Floats) -> Linking:
     return by_group(chunks, lambda rows: link(readings[rows], voters[rows], suspicion[rows]))
 
 
-def _given_stretch(parts: Parts, stretch: Linking, voters: Mask) -> Readings:
-    """The readings of the shift, which absorbs what the stretch's error adds to all alike."""
+def _given_stretch(parts: Parts, stretch: Linking, voters: Mask) -> tuple[Readings, Readings]:
+    """The readings of the shift and the differences in difficulty, once the stretch is taken out.
+
+    What the stretch's error adds to all items alike is absorbed by the shift.
+    """
     weight = voters / parts.shift.variance
-    common = (weight * parts.drift).sum(axis=1, keepdims=True) / weight.sum(axis=1, keepdims=True)
-    return Readings(
-        parts.shift.value - parts.drift * stretch.mean[:, None],
-        parts.shift.variance + (parts.drift - common) ** 2 * stretch.variance[:, None],
+    common = np.average(parts.shift_drift, axis=1, weights=weight, keepdims=True)
+
+    def corrected(readings: Readings, drift: Floats, mean: Floats, variance: Floats) -> Readings:
+        value = readings.value - common * stretch.mean[:, None] - (drift - common) * mean
+        return Readings(value, readings.variance + (drift - common) ** 2 * variance)
+
+    # The shift's readings must share one stretch. An estimate is best kept out of its own link.
+    others = stretch.by_others
+    return (
+        corrected(parts.shift, parts.shift_drift, stretch.mean[:, None], stretch.variance[:, None]),
+        corrected(parts.difficulty, parts.difficulty_drift, others.value, others.variance),
     )
 
 

@@ -56,7 +56,7 @@ class Linking(Batched):
 
     mean: Floats
     variance: Floats
-    departure: Readings  # each item's δ, from the posterior given the other items
+    by_others: Readings  # for each item, the same two given the other items
     chi_square: Floats  # the one-degree-of-freedom statistic that has the item's p-value
     contest: Contest
 
@@ -91,7 +91,7 @@ def link(readings: Readings, voters: Mask, suspicion: Floats) -> Linking:
     return Linking(
         origin[:, 0] + unit[:, 0] * mean,
         unit[:, 0] ** 2 * variance,
-        Readings(unit * departure.T, unit**2 * (v + doubt.T)),
+        Readings(origin + unit * (x - departure.T), unit**2 * doubt.T),
         chi_square.T,
         sides,
     )

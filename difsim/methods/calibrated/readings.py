@@ -13,57 +13,82 @@ from difsim.batch import Batched, Floats, Ints, Mask
 from difsim.irt.calibration import Separate
 from difsim.methods.calibrated.posterior import Readings, median
 
-SWEEPS = 2  # of `_own_precision`; each cuts its error by a factor of about the number of items
+SWEEPS = 2  # of `_own_covariance`; each cuts its error by a factor of about the number of items
+
+
+@dataclass(frozen=True)
+class Differences(Batched):
+    """Focal minus reference parameters under the rough link. What an item lacks is 0."""
+
+    value: Floats  # (datasets, items, p), y
+    covariance: Floats  # (datasets, items * p, items * p)
+    design: Floats  # (datasets, items, p, constants), X
+    gradient: Floats  # (datasets, items, p), of the item's mean difficulty
+    slope_error: Floats  # (datasets, items), the relative variance of the slope that is in both
+    unit: Floats  # (datasets, 1), of the difficulties, on the reference group's scale
 
 
 @dataclass(frozen=True)
 class Parts(Batched):
-    """Each (dataset, item)'s differences, beyond the rough link. Only ``unit`` is (datasets, 1)."""
+    """Each (dataset, item)'s differences, split up. Without slopes, the stretch is void."""
 
     shift: Readings  # were the rough stretch right; positive if harder for the focal group
     stretch: Readings
-    drift: Floats  # the move in the reading of the shift, per unit of stretch
     remainder: Floats  # a chi-square: the differences that no link could cause
+    difficulty: Readings  # the difference in it
+    shift_drift: Floats  # how far a unit of stretch moves the reading of the shift
+    difficulty_drift: Floats
     n_parameters: Ints
-    slope_error: Floats  # the relative variance of the slope that turns logits into a shift
-    unit: Floats  # of the shift, on the reference group's scale
+    slope_error: Floats
+    unit: Floats
 
 
 def split(fits: Separate, testable: Mask, voters: Mask, *, slopes: bool) -> Parts:
     """Split each testable item's differences. The other items get finite, meaningless values."""
-    n_datasets, n_items = testable.shape
     present = ~np.isnan(fits.parameters).any(axis=1) & testable[..., None]
-    if slopes:
-        difference, covariance, design, slope_error, unit = _roughly_linked(fits, present, voters)
-    else:
-        difference, covariance = fits.differences()
-        difference, design = difference.reshape(present.shape), np.ones((*present.shape, 1))
-        slope_error, unit = np.zeros(voters.shape), np.ones((n_datasets, 1))
-    columns = np.where(present[..., None], np.concatenate([design, difference[..., None]], -1), 0)
-    precision = _own_precision(covariance, columns[..., :-1], present, voters)
+    y = _with_slopes(fits, present, voters) if slopes else _without_slopes(fits, present)
+    own, precision = _own_covariance(y.covariance, y.design, present, voters)
 
     # Sweep the shift, and then the stretch, out of each item's weighted sums of products.
+    columns = np.concatenate([y.design, y.value[..., None]], axis=-1)
     products = columns.mT @ precision @ columns
-    readings, drift = [], np.zeros((n_datasets, n_items))
-    for _ in range(design.shape[-1]):
+    readings, drifts = [], []
+    for _ in range(y.design.shape[-1]):
         information = np.where(testable, products[..., 0, 0], 1)
         regression = products[..., 1:, 0] / information[..., None]
         products = products[..., 1:, 1:] - regression[..., None] * products[..., :1, 1:]
         readings.append(Readings(regression[..., -1], 1 / information))
-        if regression.shape[-1] > 1:
-            drift = regression[..., 0]
-    remainder = np.maximum(products[..., 0, 0], 0)
-    return Parts(readings[0], readings[-1], drift, remainder, present.sum(-1), slope_error, unit)
+        drifts.append(regression[..., 0])
+
+    variance = np.einsum("dja,djab,djb->dj", y.gradient, own, y.gradient)
+    return Parts(
+        shift=readings[0],
+        stretch=readings[-1],
+        remainder=np.maximum(products[..., 0, 0], 0),
+        difficulty=Readings((y.gradient * y.value).sum(axis=-1), np.where(testable, variance, 1)),
+        shift_drift=drifts[0],
+        difficulty_drift=(y.gradient * y.design[..., -1]).sum(axis=-1),
+        n_parameters=present.sum(axis=-1),
+        slope_error=y.slope_error,
+        unit=y.unit,
+    )
 
 
-def _roughly_linked(
-    fits: Separate, present: Mask, voters: Mask
-) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """Move both groups half way to the median item's link, so that neither is favoured.
+def _without_slopes(fits: Separate, present: Mask) -> Differences:
+    """The parameters are difficulties, and a shift adds to each alike."""
+    difference, covariance = fits.differences()
+    return Differences(
+        np.where(present, difference.reshape(present.shape), 0),
+        covariance,
+        design=present[..., None].astype(float),
+        gradient=present / np.maximum(present.sum(axis=-1, keepdims=True), 1),
+        slope_error=np.zeros(present.shape[:2]),
+        unit=np.ones((len(present), 1)),
+    )
 
-    Returns the (datasets, items, p) differences, their covariance, the (datasets, items, p, 2)
-    design X, and the last two fields of `Parts`.
-    """
+
+def _with_slopes(fits: Separate, present: Mask, voters: Mask) -> Differences:
+    """Move both groups half way to the median item's link, so that neither is favoured."""
     n_datasets, n_items, p = present.shape
     parameters = np.where(present[:, None], fits.parameters, 1.0)
     slope = parameters[..., 0]
@@ -73,11 +98,12 @@ def _roughly_linked(
     weight = 1 / (np.where(present[:, None, :, 0], variance, 1) * factor**2)
     pooled = (weight * factor * slope).sum(axis=1) / weight.sum(axis=1)
 
-    fall = (parameters[:, 0] - parameters[:, 1])[..., 1:].sum(axis=-1)
-    shift = median(fall / np.maximum(present.sum(axis=-1) - 1, 1) / pooled, voters)
+    average = present[..., 1:] / np.maximum(present[..., 1:].sum(axis=-1, keepdims=True), 1)
+    intercept = (parameters[..., 1:] * average[:, None]).sum(axis=-1)
+    shift = median((intercept[:, 0] - intercept[:, 1]) / pooled, voters)
     # Focal minus reference: slope -> factor * slope, intercept -> intercept ± new slope * shift / 2
-    sign = np.array([-1.0, 1.0])[:, None, None]
-    contrast = np.tile(sign * np.eye(p), (n_datasets, 1, 1, 1))
+    sign = np.array([-1.0, 1.0])[:, None]
+    contrast = np.tile(sign[..., None] * np.eye(p), (n_datasets, 1, 1, 1))
     contrast[..., 0, 0] *= factor[..., 0]
     contrast[..., 1:, 0] = factor * shift[:, None] / 2
 
@@ -87,17 +113,22 @@ def _roughly_linked(
 
     design = np.zeros((*present.shape, 2))
     design[..., 1:, 0], design[..., 0, 1] = -pooled[..., None], pooled
-    return (
-        contrasted(parameters).reshape(present.shape),
+    intercept += sign * factor * slope * shift[:, None] / 2
+    difficulty = -(weight * intercept).sum(axis=1) / weight.sum(axis=1) / pooled
+    return Differences(
+        contrasted(parameters).reshape(present.shape) * present,
         contrasted(contrasted(fits.covariance).mT),
-        design,
-        1 / (weight.sum(axis=1) * pooled**2),
-        unit,
+        design * present[..., None],
+        gradient=-np.concatenate([difficulty[..., None], average], axis=-1) / pooled[..., None],
+        slope_error=1 / (weight.sum(axis=1) * pooled**2),
+        unit=unit,
     )
 
 
-def _own_precision(covariance: Floats, design: Floats, present: Mask, voters: Mask) -> Floats:
-    """The (datasets, items, p, p) inverse of V_j, the part of an item's error that is its own.
+def _own_covariance(
+    covariance: Floats, design: Floats, present: Mask, voters: Mask
+) -> tuple[Floats, Floats]:
+    """V_j, the (datasets, items, p, p) part of an item's error that is its own, and its inverse.
 
     The rest moves all items as a change of link would, and the unknown link absorbs it. V_j is set
     so that independent errors would give each item's residual from the voters' link its true
@@ -117,4 +148,4 @@ def _own_precision(covariance: Floats, design: Floats, present: Mask, voters: Ma
         through_link = (estimator.mT @ with_link)[:, None] + role * link_variance[:, None]
         own = blocks - shared - shared.mT + design @ through_link @ design.mT
         precision = np.linalg.inv(np.where(known, own, np.eye(p)))
-    return precision
+    return own, precision
