@@ -137,7 +137,7 @@ def load_items(folder, text):
     [
         "item,a,b\n1,1.5,-0.5\n2,1,0\n3,2,1.25\n",
         "\ufeffItem;A;B\r\n1;1,5;-0,5\r\n\r\n2;1;0\r\n;;\r\n3;2;1,25",
-        'Pool of 2026, form B\n\n"","Discrimination","Difficulty"\n"x",1.5,-.5\n"y",1,0\n"z",2,1.25',
+        'Pool 2, form B\n\n"","Discrimination","Difficulty"\n"x",1.5,-.5\n"y",1,0\n"z",2,1.25',
         "b\ta\n\N{MINUS SIGN}0.5\t1.5\n0\t1\n# dropped\n1.25\t2\n",
         "  a     b\n1.5  -0.5\n  1     0\n  2  1.25\n",
     ],

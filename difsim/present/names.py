@@ -10,7 +10,7 @@ def names() -> str:
     """A line for each name, under its kind."""
     kinds = catalogue() | {
         "tests": dict(TESTS),
-        "outcomes": {name: outcome.title.lower() for name, outcome in OUTCOMES.items()},
+        "outcomes": {name: outcome.title for name, outcome in OUTCOMES.items()},
         "bundled studies": {
             name: Study.load(path).title for name, path in bundled_studies().items()
         },

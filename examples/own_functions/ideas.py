@@ -29,7 +29,7 @@ def residual_t(reference, focal, anchor, item):
 
 
 def second_trait(rng, condition):
-    """A generator: the DIF items also call on a second trait, in which the focal group is weaker."""
+    """A generator: DIF items also call on a second trait, in which the focal group is weaker."""
     difficulty = rng.normal(size=condition.n_items)
     has_dif = np.isin(np.arange(condition.n_items) + 1, condition.dif_items)
 
