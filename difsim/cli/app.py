@@ -11,7 +11,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 import difsim
-from difsim.cli import detect, results, run, studies
+from difsim.cli import detect, power, results, run, studies
 from difsim.errors import DifsimError
 
 app = App(
@@ -31,6 +31,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     results.table,
     results.compare,
     results.anova,
+    power.power,
     results.replay,
     run.merge,
 )

@@ -1,5 +1,6 @@
 """The command that analyses a real test."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,7 @@ from cyclopts import Parameter
 
 import difsim
 from difsim.cli.results import Format, Names
+from difsim.cli.studies import write_new
 
 Codes = Annotated[list[str] | None, Parameter(json_list=False, allow_leading_hyphen=True)]
 
@@ -38,6 +40,7 @@ def detect(
     adjust: str = "bh",
     alpha: float = 0.05,
     format: Format = "text",
+    write_study: Path | None = None,
 ) -> None:
     """Find the items of a real test that function differently between groups.
 
@@ -87,6 +90,8 @@ def detect(
         The adjustment for testing many items: bh, holm, bonferroni, max-t or none.
     alpha
         The level at which adjusted p-values are flagged.
+    write_study
+        A new TOML file for a study that simulates this test, to give each method's power.
     """
     detection = difsim.detect(
         file,
@@ -117,3 +122,6 @@ def detect(
         from difsim.detection.display import remarks
 
         print(remarks(detection), file=sys.stderr)
+    if write_study:
+        write_new(write_study, detection.study())
+        print(f"Wrote a study. Next: difsim run {shlex.quote(str(write_study))}", file=sys.stderr)

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import difsim
@@ -92,6 +93,11 @@ def run(
     finally:
         signal.signal(signal.SIGTERM, previous)
     print(present.summary(ds))
+    if {"n_reference", "n_focal"} <= set(loaded.factors):  # as `detect --write-study` has it
+        from difsim.present.power import power
+
+        with suppress(difsim.DifsimError):  # no condition has DIF
+            print(f"\n{power(ds)}")
 
 
 def merge(*stores: Path, out: Path) -> None:

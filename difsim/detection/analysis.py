@@ -19,7 +19,7 @@ from difsim.detection.keys import Key
 from difsim.detection.models import choose_model
 from difsim.detection.omnibus import omnibus
 from difsim.detection.pairs import Pair
-from difsim.detection.result import Comparison, Detection
+from difsim.detection.result import GIVEN, Comparison, Detection
 from difsim.errors import DifsimError
 from difsim.methods import check
 from difsim.responses import MISSING
@@ -30,7 +30,6 @@ Names = str | Sequence[str] | None
 
 # The default method has a Wald test of its own. Any other test purifies its anchor by iteration.
 OTHER_TESTS_METHOD = "I-AO(ST)"
-GIVEN = "given anchor"
 
 
 def detect(

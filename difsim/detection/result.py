@@ -9,6 +9,8 @@ import pandas as pd
 from difsim.batch import Floats
 from difsim.design import Analysis
 
+GIVEN = "given anchor"  # the method's label, when the user names the anchor
+
 
 class Step(NamedTuple):
     """One stage on a method's path to its anchor, with the items by name."""
@@ -121,6 +123,12 @@ class Detection:
         from difsim.detection.display import report
 
         return report(self).render(format)
+
+    def study(self) -> str:
+        """The text of a study file that simulates this test, for power and false alarms."""
+        from difsim.detection.planning import study_text
+
+        return study_text(self)
 
     def __repr__(self) -> str:
         return self.render()

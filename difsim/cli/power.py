@@ -1,0 +1,17 @@
+"""The command that reads a sample size from a store."""
+
+import difsim
+from difsim.cli.results import Format, Store
+
+
+def power(store: Store, /, *, target: float = 0.8, format: Format = "text") -> None:
+    """Find the sample size at which each method reaches a given power.
+
+    Parameters
+    ----------
+    target
+        The share of DIF items to be flagged.
+    """
+    from difsim.present.power import power
+
+    print(power(difsim.open(store), target).render(format))
