@@ -85,17 +85,18 @@ def judge(parts: Parts, voters: Mask, effect: Effect, *, slopes: bool) -> tuple[
     estimate = difficulty.value - shift.by_others.value
     se = np.sqrt(difficulty.variance + shift.by_others.variance + estimate**2 * parts.slope_error)
     status = np.full(len(voters), Status.OK, np.int8)
+    tests = Tests(statistic, chdtrc(df, statistic), unit * estimate, unit * se, status)
     if slopes:  # report the closer of the two contests
         closer = stretch.contest.rival > shift.contest.rival
         shift.contest[closer] = stretch.contest[closer]
-    return Tests(
-        statistic, chdtrc(df, statistic), unit * estimate, unit * se, status
-    ), shift.contest
+    return tests, shift.contest
 
 
 def _link(readings: Readings, voters: Mask, suspicion: Floats) -> Linking:
-    chunks = np.arange(len(voters)) // max(CHUNK_ITEMS_SQUARED // voters.shape[1] ** 2, 1)
-    return by_group(chunks, lambda rows: link(readings[rows], voters[rows], suspicion[rows]))
+    n_datasets, n_items = voters.shape
+    chunk = np.arange(n_datasets) // max(CHUNK_ITEMS_SQUARED // n_items**2, 1)
+    alike = chunk * (n_items + 1) + voters.sum(axis=1)
+    return by_group(alike, lambda rows: link(readings[rows], voters[rows], suspicion[rows]))
 
 
 def _given_stretch(parts: Parts, stretch: Linking, voters: Mask) -> tuple[Readings, Readings]:

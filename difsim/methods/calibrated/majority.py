@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import gammaln
 
-from difsim.batch import Floats, Ints
+from difsim.batch import Floats
 
 # The largest minority is this many times as probable as no DIF at all. Expecting the worst is what
 # holds the error rate when the worst comes; it costs little when the data rule it out.
@@ -13,18 +13,12 @@ PESSIMISM = 40.0
 EXCESS = 0.03
 
 
-def set_prior(n_voters: Ints, n_items: int) -> Floats:
-    """At [n, dataset], the relative probability of any one set of n DIF items among the voters.
-
-    It runs to the largest minority of ``n_items``, and falls by ``EXCESS`` a step from there on.
-    """
-    n = np.arange((n_items + 1) // 2)[:, None]
-    minority = (n_voters - 1) // 2
-    within = np.minimum(n, minority)
+def set_prior(n_items: int) -> Floats:
+    """The relative probability of any one set of n DIF items, from none to the largest minority."""
+    n = np.arange((n_items + 1) // 2)
     # P(n) / (k choose n)
-    log_prior = np.log(PESSIMISM) * within / np.maximum(minority, 1)
-    log_prior += gammaln(within + 1) + gammaln(n_voters - within + 1)
-    return np.exp(log_prior - log_prior[-1]) * _excess(n_items) ** (n - within)
+    log_prior = np.log(PESSIMISM) * n / max(n[-1], 1) + gammaln(n + 1) + gammaln(n_items - n + 1)
+    return np.exp(log_prior - log_prior[-1])
 
 
 def others_evidence(clean: Floats, prior: Floats) -> tuple[Floats, Floats]:
@@ -35,7 +29,7 @@ def others_evidence(clean: Floats, prior: Floats) -> tuple[Floats, Floats]:
     One pass counts the DIF items before each item and one weighs those after it, so the work is
     quadratic in the items, and not exponential.
     """
-    top, dif, excess = len(prior) - 1, 1 - clean, _excess(len(clean))
+    top, dif, excess = len(prior) - 1, 1 - clean, _excess(2 * len(prior))
     # At [j][n], the weight of n DIF items among the first j. The top count stands for all higher.
     before = [np.ones_like(clean[:1])]
     for j in range(len(clean) - 1):

@@ -38,7 +38,7 @@ SCATTERED_SCALE, SCATTERED_SHARE, SCATTERED_WEIGHT = 5.0, 0.03, 1.0
 
 # Nodes lie this many posterior standard deviations apart, were all items clean. The trapezoid rule
 # then errs by 2 exp(-2π² / 1.6²), or 0.1%. This many nodes per root item span ±3 standard errors.
-SPACING, NODES = 1.6, 3.6
+SPACING, NODES, SPARE_NODES = 1.6, 3.6, 4
 MAX_STEPS = 5000  # from the median reading to the farthest node
 
 
@@ -62,7 +62,7 @@ class Linking(Batched):
 
 
 def link(readings: Readings, voters: Mask, suspicion: Floats) -> Linking:
-    """Link through the (datasets, items) ``voters``, and test every item.
+    """Link through the (datasets, items) ``voters``, as many in each dataset, and test every item.
 
     ``suspicion`` is the factor by which other evidence multiplies each item's odds of DIF.
     """
@@ -106,11 +106,11 @@ def median(values: Floats, among: Mask) -> Floats:
 
 def _nodes(x: Floats, v: Floats, voters: Mask) -> Floats:
     """The (datasets, nodes) points of a lattice that the most items are near."""
-    n_nodes = int(NODES * np.sqrt(x.shape[1])) + 2
+    n_voters = voters[0].sum()
+    n_nodes = int(NODES * np.sqrt(n_voters)) + SPARE_NODES
     step = SPACING / np.sqrt((voters / v).sum(axis=1, keepdims=True))
     # Any fifth of the items that agree has a member within this distance of the median.
-    distance = np.sort(np.where(voters, np.abs(x), np.inf))
-    reach = np.take_along_axis(distance, 4 * voters.sum(axis=1, keepdims=True) // 5, axis=1) + 3
+    reach = np.sort(np.where(voters, np.abs(x), np.inf))[:, [4 * n_voters // 5]] + 3
     n_steps = np.clip(reach // step, n_nodes, MAX_STEPS)
     steps = np.arange(-n_steps.max(), n_steps.max() + 1)
     lattice = step * steps
@@ -132,7 +132,7 @@ def _posteriors(gap: Floats, v: Floats, voters: Mask, suspicion: Floats) -> tupl
     weights = np.array([*(pattern.weight for pattern in PATTERNS), SCATTERED_WEIGHT])
     log_scale = np.log(either).sum(axis=0)
     scale = weights[:, None, None] * np.exp(log_scale - log_scale.max(axis=(0, 2), keepdims=True))
-    prior = set_prior(voters.sum(axis=1), len(gap))[:, None, :, None]
+    prior = set_prior(voters[0].sum())[:, None, None, None]
     others, everything = others_evidence(share_clean, prior)
     given_others = (others * scale / either).sum(axis=1)
     given_all = (everything * scale).sum(axis=0)

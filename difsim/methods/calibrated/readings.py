@@ -13,7 +13,7 @@ from difsim.batch import Batched, Floats, Ints, Mask
 from difsim.irt.calibration import Separate
 from difsim.methods.calibrated.posterior import Readings, median
 
-SWEEPS = 2  # of `_own_covariance`; each cuts its error by a factor of about the number of items
+SWEEPS = 3  # of `_own_covariance`; each cuts V_j's error to item j's share of the information
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,9 @@ def _with_slopes(fits: Separate, present: Mask, voters: Mask) -> Differences:
     parameters = np.where(present[:, None], fits.parameters, 1.0)
     slope = parameters[..., 0]
     unit = np.exp(median(np.log(np.abs(slope[:, 1] / slope[:, 0])), voters) / 2)
-    factor = np.stack([unit, 1 / unit], axis=1)
+    # If half the items are reversed, the two fits may point their scales opposite ways.
+    direction = np.copysign(1, median(slope[:, 0] * slope[:, 1], voters))
+    factor = np.stack([unit, direction / unit], axis=1)
     variance = np.einsum("dii->di", fits.covariance).reshape(parameters.shape)[..., 0]
     weight = 1 / (np.where(present[:, None, :, 0], variance, 1) * factor**2)
     pooled = (weight * factor * slope).sum(axis=1) / weight.sum(axis=1)
@@ -113,8 +115,9 @@ def _with_slopes(fits: Separate, present: Mask, voters: Mask) -> Differences:
 
     design = np.zeros((*present.shape, 2))
     design[..., 1:, 0], design[..., 0, 1] = -pooled[..., None], pooled
-    intercept += sign * factor * slope * shift[:, None] / 2
-    difficulty = -(weight * intercept).sum(axis=1) / weight.sum(axis=1) / pooled
+    # Δ(ab) = a Δb + b Δa exactly, if b is pooled with the weights of a swapped.
+    by_group = -intercept / (factor * slope) - sign * shift[:, None] / 2
+    difficulty = np.average(by_group, axis=1, weights=weight[:, ::-1])
     return Differences(
         contrasted(parameters).reshape(present.shape) * present,
         contrasted(contrasted(fits.covariance).mT),

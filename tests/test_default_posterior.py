@@ -1,0 +1,134 @@
+"""The default method's mathematics, against slow references and on normal estimates."""
+
+from itertools import product
+from math import comb
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import linalg, stats
+
+from difsim.irt.calibration import Separate
+from difsim.methods.calibrated import judge, majority, posterior
+from difsim.methods.calibrated.posterior import Readings, link
+from difsim.methods.calibrated.readings import split
+
+
+def set_probability(n_dif, n_items):
+    minority = (n_items - 1) // 2
+    n = min(n_dif, minority)
+    return majority.PESSIMISM ** (n / minority) / comb(n_items, n) * majority.EXCESS ** (n_dif - n)
+
+
+def slow_link(x, v, suspicion, item):
+    """An item's p-value and the others' link, from every set of DIF items and a dense grid."""
+    unit, others = np.sqrt(np.median(v)), np.arange(len(x)) != item
+    c = np.linspace(x.min() - 8 * unit, x.max() + 8 * unit, 600)
+    gap, noise = x[others, None] - c, v[others, None]
+    clean = stats.norm.pdf(gap, 0, np.sqrt(noise))
+    scattered = stats.cauchy.pdf(gap, 0, np.sqrt((posterior.SCATTERED_SCALE * unit) ** 2 + noise))
+    patterns = [(posterior.SCATTERED_WEIGHT, scattered)]
+    for size, positive, weight in posterior.PATTERNS:
+        sd = np.sqrt(noise + (posterior.SPREAD * size * unit) ** 2)
+        up, down = (stats.norm.pdf(gap, sign * size * unit, sd) for sign in (1, -1))
+        clustered = positive * up + (1 - positive) * down
+        patterns.append((weight, clustered + posterior.SCATTERED_SHARE * (scattered - clustered)))
+    density = sum(
+        weight
+        * set_probability(sum(has_dif), len(x))
+        * np.where(np.c_[list(has_dif)], suspicion[others, None] * dif, clean).prod(axis=0)
+        for has_dif in product([False, True], repeat=len(x) - 1)
+        for weight, dif in patterns
+    )
+    density /= density.sum()
+    below = density @ stats.norm.cdf(x[item], c, np.sqrt(v[item]))
+    mean = density @ c
+    return 2 * min(below, 1 - below), mean, density @ (c - mean) ** 2
+
+
+def link_all(x, v):
+    return link(Readings(x, v), np.ones(x.shape, bool), np.ones(x.shape))
+
+
+@pytest.mark.parametrize("n_items", [3, 4, 7])
+def test_two_passes_sum_over_every_set_of_dif_items(n_items):
+    clean = np.random.default_rng(1).random((n_items, 1))
+    prior = majority.set_prior(n_items)[:, None]
+    others, everything = majority.others_evidence(clean, prior)
+    sets = np.array(list(product([False, True], repeat=n_items)))
+    terms = np.where(sets, 1 - clean.T, clean.T).prod(axis=1)
+    terms *= [set_probability(n, n_items) for n in sets.sum(axis=1)]
+    assert_allclose(others[:, 0] / everything, terms @ ~sets / clean[:, 0] / terms.sum())
+
+
+@pytest.mark.parametrize("dif", [0.0, 0.4, 1.5])
+def test_a_few_nodes_give_the_posterior_of_a_dense_grid(dif):
+    rng = np.random.default_rng(2)
+    v, suspicion = rng.uniform(0.01, 0.04, 9), rng.uniform(0.6, 2, 9)
+    x = 3 + rng.normal(0, np.sqrt(v)) + dif * (np.arange(9) < 2)
+    fast = link(Readings(x[None], v[None]), np.ones((1, 9), bool), suspicion[None])
+    p_value, mean, variance = np.transpose([slow_link(x, v, suspicion, j) for j in range(9)])
+    assert_allclose(stats.chi2.sf(fast.chi_square[0], 1), p_value, rtol=0.05, atol=1e-4)
+    assert_allclose(fast.by_others.value[0], mean, atol=0.005)
+    assert_allclose(fast.by_others.variance[0], variance, rtol=0.1)
+
+
+def test_an_item_that_does_not_vote_leaves_the_others_as_they_were():
+    rng = np.random.default_rng(3)
+    x, v = rng.normal(0, 1, (1, 12)), np.ones((1, 12))
+    x[0, 11] = 1.5
+    with_it = link(Readings(x, v), (np.arange(12) < 11)[None], np.ones((1, 12)))
+    without = link_all(x[:, :11], v[:, :11])
+    assert_allclose(with_it.chi_square[:, :11], without.chi_square)
+    assert_allclose(with_it.by_others.value[0, 11], without.mean[0], atol=0.1)
+
+
+def test_the_longest_test_with_no_two_items_alike_stays_finite():
+    linking = link_all(np.arange(500.0)[None] ** 1.5, np.full((1, 500), 1e-4))
+    assert np.isfinite(linking.chi_square).all()
+    assert np.isfinite(linking.by_others.variance).all()
+
+
+def test_error_that_moves_all_items_alike_changes_nothing():
+    rng = np.random.default_rng(4)
+    own, with_link = rng.uniform(0.01, 0.04, 15), rng.normal(0, 0.003, 15)
+    covariance = np.diag(own) + 0.02 + with_link + with_link[:, None]
+    fits = Separate(
+        np.zeros((1, 2, 15, 1)), linalg.block_diag(covariance, covariance)[None] / 2, np.ones(1)
+    )
+    everything = np.ones((1, 15), bool)
+    parts = split(fits, everything, everything, slopes=False)
+    assert_allclose(parts.shift.variance[0], own, rtol=0.02)
+
+
+def ordered_fits(n_datasets, dif, slopes):
+    """Normal estimates for items of two to five categories, with the scales far apart."""
+    rng, k, p = np.random.default_rng(5), len(dif), 4 + slopes
+    slope, difficulty = rng.uniform(1, 2, (k, 1)), np.sort(rng.normal(0, 1, (k, 4)))
+    focal = difficulty + dif[:, None] + 0.6
+    truth = np.array([difficulty, focal])
+    if slopes:
+        truth = np.array(
+            [np.c_[slope, -slope * difficulty], np.c_[1.3 * slope, -slope * focal]],
+        )
+    blocks = [0.008 * (np.eye(p) + 0.5) * size for size in rng.uniform(0.6, 1.6, 2 * k)]
+    covariance = linalg.block_diag(*blocks)
+    noise = rng.multivariate_normal(np.zeros(2 * k * p), covariance, n_datasets, method="cholesky")
+    parameters = truth + noise.reshape(n_datasets, 2, k, p)
+    absent = np.arange(p) >= p - np.arange(k)[:, None] % 4
+    parameters[:, :, absent] = np.nan
+    kept = np.tile(~absent.ravel(), 2)
+    covariance *= kept * kept[:, None]
+    return Separate(parameters, np.tile(covariance, (n_datasets, 1, 1)), np.ones(n_datasets))
+
+
+@pytest.mark.parametrize("slopes", [False, True])
+def test_items_with_several_thresholds_keep_their_error_rate(slopes):
+    dif = np.where(np.arange(20) < 6, 0.45, 0)
+    everything = np.ones((200, 20), bool)
+    parts = split(ordered_fits(200, dif, slopes), everything, everything, slopes=slopes)
+    tests, _ = judge(parts, everything, "total", slopes=slopes)
+    flagged = tests.p_value < 0.05
+    assert 0.03 < flagged[:, 6:].mean() < 0.065
+    assert flagged[:, :6].mean() > 0.6
+    assert 0.93 < (np.abs(tests.estimate - dif) < 1.96 * tests.se).mean() < 0.98
