@@ -15,6 +15,7 @@ from pathlib import Path
 
 import difsim
 
+# Without DIF nearly every item is an anchor to retest, which costs the most.
 LARGE_STUDY = """
 seed = 1
 replications = 20
@@ -24,9 +25,7 @@ model = "3pl"
 n_per_group = {n_per_group}
 n_items = {n_items}
 impact = -0.5
-dif_percent = 20
-dif_size = 0.7
-balance = "one-sided"
+dif_percent = 0
 [analysis]
 guessing = 0.2
 """
