@@ -53,7 +53,8 @@ class CompleteScores:
         easiness = np.where(present, np.exp(-difficulty), ABSENT)
         log_gamma, right = every_score(easiness.reshape(2 * len(rows), -1).T.copy())
         right = right.transpose(2, 0, 1).reshape(*people.shape, -1).copy()
-        expected, information = people[..., None, :] @ right, np.empty((len(rows), 2, 0))
+        expected = people[..., None, :] @ right
+        information: Floats = np.empty((len(rows), 2, 0))
         if curved:
             products = (right * people[..., None]).mT @ right
             information = _information(difficulty, expected * present[..., None], products)

@@ -56,8 +56,9 @@ class Bench:
         if analysis.adjust != "max-t":
             return adjusted(tests.p_value, analysis.adjust)
         p_value, scales = tests.p_value.copy(), self.scales(analysis)
-        anchor = anchor & scales.testable
-        rows = np.flatnonzero(~np.isnan(p_value).all(axis=1) & anchor.any(axis=1))
+        # A method that names no anchor has linked the scales through all the items.
+        anchor = (anchor | ~anchor.any(axis=1, keepdims=True)) & scales.testable
+        rows = np.flatnonzero(~np.isnan(p_value).all(axis=1))
         if not rows.size:
             return p_value
         scales, anchor = scales[rows], anchor[rows]
