@@ -17,7 +17,11 @@ from difsim.methods.calibrated.readings import split
 def set_probability(n_dif, n_items):
     minority = (n_items - 1) // 2
     n = min(n_dif, minority)
-    return majority.PESSIMISM ** (n / minority) / comb(n_items, n) * majority.EXCESS ** (n_dif - n)
+    return (
+        majority.PESSIMISM ** (n / max(minority, 1))
+        / comb(n_items, n)
+        * majority.EXCESS ** (n_dif - n)
+    )
 
 
 def slow_link(x, v, suspicion, item):
@@ -50,10 +54,10 @@ def link_all(x, v):
     return link(Readings(x, v), np.ones(x.shape, bool), np.ones(x.shape))
 
 
-@pytest.mark.parametrize("n_items", [3, 4, 7])
+@pytest.mark.parametrize("n_items", [2, 3, 4, 7, 10])
 def test_two_passes_sum_over_every_set_of_dif_items(n_items):
     clean = np.random.default_rng(1).random((n_items, 1))
-    prior = majority.set_prior(n_items)[:, None]
+    prior = majority.set_prior(n_items)
     others, everything = majority.others_evidence(clean, prior)
     sets = np.array(list(product([False, True], repeat=n_items)))
     terms = np.where(sets, 1 - clean.T, clean.T).prod(axis=1)

@@ -1,6 +1,7 @@
 """The prior on which items have DIF: fewer than half of them, and probably not far fewer."""
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from scipy.special import gammaln
 
 from difsim.batch import Floats
@@ -14,44 +15,55 @@ EXCESS = 0.03
 
 
 def set_prior(n_items: int) -> Floats:
-    """The relative probability of any one set of n DIF items, from none to the largest minority."""
-    n = np.arange((n_items + 1) // 2)
+    """The relative probability of any one set of n DIF items, for n from 0 to ``n_items``."""
+    n, minority = np.arange(n_items + 1), (n_items - 1) // 2
+    within = np.minimum(n, minority)
     # P(n) / (k choose n)
-    log_prior = np.log(PESSIMISM) * n / max(n[-1], 1) + gammaln(n + 1) + gammaln(n_items - n + 1)
-    return np.exp(log_prior - log_prior[-1])
+    log_prior = np.log(PESSIMISM) * within / max(minority, 1)
+    log_prior += gammaln(within + 1) + gammaln(n_items - within + 1)
+    excess = max(EXCESS, 1e-200 ** (2 / n_items))  # or, past 260 items, its powers underflow
+    return np.exp(log_prior - log_prior[-1]) * excess ** (n - within)
 
 
 def others_evidence(clean: Floats, prior: Floats) -> tuple[Floats, Floats]:
     """Sum over the sets of DIF items that leave out each item in turn, and over all sets.
 
-    A set contributes its ``prior``, times 1 - ``clean`` for each item in it and ``clean`` for each
-    other item but the one left out. ``clean`` is (items, ...) and ``prior`` is (counts, ...).
-    One pass counts the DIF items before each item and one weighs those after it, so the work is
-    quadratic in the items, and not exponential.
+    A set contributes the ``prior`` of its size, times 1 - ``clean`` for each item in it and
+    ``clean`` for each other item but the one left out. ``clean`` is (items, ...).
+
+    The items are halved again and again. Going up, a part's distribution of its number of DIF items
+    is the convolution of its halves'. Going down, a half's prior is its part's, averaged over the
+    other half's number. So the work is quadratic in the items, and not exponential.
     """
-    top, dif, excess = len(prior) - 1, 1 - clean, _excess(2 * len(prior))
-    # At [j][n], the weight of n DIF items among the first j. The top count stands for all higher.
-    before = [np.ones_like(clean[:1])]
-    for j in range(len(clean) - 1):
-        counts = np.zeros((min(j + 1, top) + 1, *clean.shape[1:]))
-        np.multiply(before[j], clean[j], out=counts[: j + 1])
-        counts[1:] += before[j][:top] * dif[j]
-        if j >= top:
-            counts[top] += excess * dif[j] * before[j][top]
-        before.append(counts)
+    n_items, depth = len(clean), (len(clean) - 1).bit_length()
+    # Dealing the items out in turn spreads the padding, of surely clean items, over all parts.
+    leaves = np.ones((2**depth, clean[0].size))
+    leaves[:n_items] = clean.reshape(n_items, -1)
 
-    others = np.empty_like(clean)
-    after = prior * before[0]  # at [n], the weight of the later items, given n DIF items so far
-    for j in reversed(range(len(clean))):
-        np.einsum("n...,n...->...", before[j], after[: j + 1], out=others[j])
-        one_more = after[1 : j + 2] * dif[j]
-        after = after[: j + 1]
-        after[:top] *= clean[j]
-        after[top:] *= clean[j] + excess * dif[j]
-        after[:top] += one_more
-    return others, after[0]
+    levels = [np.stack([leaves, 1 - leaves]).reshape(2, 2, -1)]  # each is (counts, halves, rest)
+    for level in range(depth - 1, 0, -1):
+        first, second = levels[-1].swapaxes(0, 1)
+        n_counts = -(-n_items // 2**level) + 1
+        counts = _slide(_widened(first, len(first) - 1, n_counts + len(first) - 1), second[::-1])
+        levels.append(counts.reshape(n_counts, 2, -1))
+
+    worth = np.repeat(prior[:, None], leaves.shape[1], axis=1)
+    for halves in reversed(levels):
+        worth = _slide(_widened(worth, 0, 2 * len(halves) - 1)[:, None], halves[:, ::-1])
+        worth = worth.reshape(len(halves), -1)
+    if_clean, if_dif = worth.reshape(2, -1, *clean.shape[1:])
+    return if_clean[:n_items], if_clean[0] * clean[0] + if_dif[0] * (1 - clean[0])
 
 
-def _excess(n_items: int) -> float:
-    """Past 260 items, the penalty on a whole half of the test would underflow."""
-    return max(EXCESS, 1e-200 ** (2 / n_items))
+def _slide(long: Floats, short: Floats) -> Floats:
+    """At [m], the sum over n of long[m + n] * short[n]."""
+    shape = (len(long) - len(short) + 1, len(short), *long.shape[1:])
+    windows = as_strided(long, shape, long.strides[:1] + long.strides, writeable=False)
+    return np.einsum("mn...,n...->m...", windows, short)
+
+
+def _widened(values: Floats, start: int, length: int) -> Floats:
+    """The values among zeros, from ``start`` on."""
+    wide = np.zeros((length, *values.shape[1:]))
+    wide[start : start + len(values)] = values
+    return wide

@@ -132,8 +132,7 @@ def _posteriors(gap: Floats, v: Floats, voters: Mask, suspicion: Floats) -> tupl
     weights = np.array([*(pattern.weight for pattern in PATTERNS), SCATTERED_WEIGHT])
     log_scale = np.log(either).sum(axis=0)
     scale = weights[:, None, None] * np.exp(log_scale - log_scale.max(axis=(0, 2), keepdims=True))
-    prior = set_prior(voters[0].sum())[:, None, None, None]
-    others, everything = others_evidence(share_clean, prior)
+    others, everything = others_evidence(share_clean, set_prior(int(voters[0].sum())))
     given_others = (others * scale / either).sum(axis=1)
     given_all = (everything * scale).sum(axis=0)
     return _normalised(given_others), _normalised(given_all)
