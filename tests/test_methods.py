@@ -274,6 +274,7 @@ def test_every_class_strategy_and_wrapper_runs(model):
     strategies = [name for name in STRATEGIES if model == "2pl" or name != "AO(MaxA)"]
     methods = [f"{symbol}-{name}" for name in strategies for symbol in ("C3", "IF")]
     methods += [f"{symbol}[IB-SA(MT)]" for symbol in ("MS", "FULL", "PARTIAL", "ITER")]
+    methods += [{"method": "C4-AO(SIBL)", "adjust": "max-t"}]
     methods += [name for name in catalogue()["methods"] if ".." not in name]
     values = compute(methods, 2, {"model": model, "n_items": 10, "dif_percent": 10, "dif_size": 1})
     assert (values["status"] == Status.OK).all()
@@ -311,6 +312,7 @@ def test_names_have_one_standard_spelling(written, standard):
         ("Anchor(2,13)", "no item 13"),
         ({"method": "C4-Gini", "test": "sibtest"}, "one item has none"),
         ({"method": "IF-AO(LAT)", "test": "sibtest"}, "one item has none"),
+        ({"method": "C4-Gini", "test": "omnibus"}, "omnibus needs no anchor"),
         ({"method": "AO", "effect": "non-uniform"}, "analysis.effect"),
     ],
 )

@@ -132,10 +132,13 @@ def copy_items(target: Record, rows: Ints, items: Ints | int, source: Record, at
 def each_anchor_item(calibration: Calibration, rows: Ints, anchor: Mask, p: int) -> Contrasts:
     """``anchors_in_turn``, by anchoring on all but one item at a time."""
     result = Contrasts.blank(anchor.shape, p)
-    for item in np.flatnonzero(anchor.any(axis=0)).tolist():
-        held = np.flatnonzero(anchor[:, item])
-        freed = calibration.anchored(
-            rows[held], anchor[held] & (np.arange(anchor.shape[1]) != item)
+    n_items, pairs = anchor.shape[1], np.argwhere(anchor)
+    # Every (dataset, item) is a fit. They go in batches whose matrices stay in the cache.
+    size = max(1, 100_000 // (p * n_items) ** 2)
+    for start in range(0, len(pairs), size):
+        held, items = pairs[start : start + size].T
+        rest = anchor[held] & (np.arange(n_items) != items[:, None])
+        copy_items(
+            result, held, items, calibration.anchored(rows[held], rest), np.arange(len(held))
         )
-        copy_items(result, held, item, freed, np.arange(len(held)))
     return result

@@ -69,7 +69,9 @@ class Strategy:
         if self.merit is largest_slope and setting.analysis.model == "rasch":
             return "Rasch items all have one slope"
         shortest = 1 if self.merit in single_anchor.MERITS else None
-        if reason := itemtests.obstacle(setting.analysis.using(**self.uses), shortest):
+        if reason := itemtests.obstacle(
+            setting.analysis.using(adjust="none", **self.uses), shortest
+        ):
             return reason
         return self.after.obstacle(setting) if self.after else None
 
@@ -112,7 +114,12 @@ def purified_by(method: Method) -> Strategy:
 _ALL_OTHER = [
     Strategy("AO(LAT)", smallest_statistic, "smallest statistic against all other candidates"),
     Strategy("AO(LES)", smallest_effect, "smallest estimated DIF against all other candidates"),
-    Strategy("AO(LM)", smallest_statistic, "as AO(LAT), by the score test", {"test": "score"}),
+    Strategy(
+        "AO(LM)",
+        smallest_statistic,
+        "as AO(LAT), by the score test",
+        {"test": "score", "anchoring": "equal"},
+    ),
     Strategy("AO(MaxA)", largest_slope, "largest slope, among those that pass against all others"),
     Strategy("AO(ST)", not_significant, "those that pass against all others, in random order"),
     Strategy(

@@ -38,6 +38,8 @@ def check(procedure: Procedure, n_items: int, n_clean: int | None = None) -> Non
     analysis, method = procedure.analysis, parse(procedure.method, procedure.functions)
     if reason := itemtests.obstacle(analysis):
         raise StudyError(f"analysis.{reason} (for {procedure.label})")
+    if analysis.test == "omnibus" and procedure.method != "AO":
+        raise StudyError(f"methods: omnibus needs no anchor, so use AO and not {procedure.label}")
     if reason := method.obstacle(Setting(n_items, n_clean, analysis)):
         raise StudyError(f"methods: {procedure.label} cannot run: {reason}")
 
