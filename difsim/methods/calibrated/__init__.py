@@ -6,12 +6,12 @@ docs/default.md gives the mathematics.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
 
 from difsim.batch import Floats, Ints, Mask, by_group
 from difsim.design import Effect
 from difsim.irt.items import item_model
 from difsim.itemtests import Tests
+from difsim.itemtests.wald import chi_square_tail
 from difsim.methods.calibrated.posterior import Linking, Readings, link
 from difsim.methods.calibrated.readings import Parts, split
 from difsim.methods.calibrated.rivals import AMBIGUOUS, Contest
@@ -25,7 +25,7 @@ RIVAL = "rival anchor"  # the stage that is recorded if its support reaches AMBI
 # Half of all DIF items are expected to differ in shape too, by this many times the error variance.
 SHAPE_SHARE, SHAPE_VARIANCE = 0.5, 9.0
 # Datasets are linked a few at a time, so that the sums over sets of items stay in the cache.
-CHUNK_ITEMS_SQUARED = 4000
+CHUNK_ITEMS_SQUARED = 12_000
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def judge(parts: Parts, voters: Mask, effect: Effect, *, slopes: bool) -> tuple[
     estimate = difficulty.value - shift.by_others.value
     se = np.sqrt(difficulty.variance + shift.by_others.variance + estimate**2 * parts.slope_error)
     status = np.full(len(voters), Status.OK, np.int8)
-    tests = Tests(statistic, chdtrc(df, statistic), unit * estimate, unit * se, status)
+    tests = Tests(statistic, _p_values(statistic, df), unit * estimate, unit * se, status)
     if slopes:  # report the closer of the two contests
         closer = stretch.contest.rival > shift.contest.rival
         shift.contest[closer] = stretch.contest[closer]
@@ -124,3 +124,10 @@ def _suspicion(chi_square: Floats, df: Ints) -> Floats:
     inflation = 1 + SHAPE_VARIANCE
     log_factor = (chi_square * (1 - 1 / inflation) - df * np.log(inflation)) / 2
     return 1 - SHAPE_SHARE + SHAPE_SHARE * np.exp(np.minimum(log_factor, 20))
+
+
+def _p_values(statistic: Floats, df: Ints) -> Floats:
+    p_value = np.full(df.shape, np.nan)
+    for n in range(1, df.max() + 1):
+        p_value[df == n] = chi_square_tail(statistic[df == n], n)
+    return p_value

@@ -64,6 +64,8 @@ def _slide(long: Floats, short: Floats) -> Floats:
 
 def _widened(values: Floats, start: int, length: int) -> Floats:
     """The values among zeros, from ``start`` on."""
+    if length == len(values):
+        return values
     wide = np.zeros((length, *values.shape[1:]))
     wide[start : start + len(values)] = values
     return wide
