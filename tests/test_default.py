@@ -61,6 +61,8 @@ def test_it_keeps_its_error_rates_in_craigs_hardest_condition():
     assert values["flagged"][:, 8:].mean() < 0.06
     assert (adjusted(values["p_value"], "holm")[:, 8:] < 0.05).any(axis=1).mean() < 0.065
     assert values["flagged"][:, :8].mean() > 0.25
+    passed = values["flagged"] == 0
+    assert (np.abs(values["estimate"]) < 1.96 * values["se"])[passed].all()
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,9 @@ def link(readings: Readings, voters: Mask, suspicion: Floats) -> Linking:
     tails = [(given_others * np.where(side, far, 1 - far)).sum(axis=-1) for side in (z > 0, z <= 0)]
     tail = np.minimum(*tails)
     chi_square = np.where(tail > 0, ndtri(tail) ** 2, departure**2 / (v.T + doubt))
+    # A skewed mixture can pass an item that its variance would fail: widen the 95% interval to 0.
+    needed = departure**2 / np.maximum(chi_square, 1) - v.T
+    doubt = np.where(tail > 0.025, np.maximum(doubt, needed), doubt)
 
     mean, variance = _moments(nodes, given_all)
     return Linking(
