@@ -69,7 +69,9 @@ class RaschCalibration(DifficultyCalibration):
         leverage = constraints.matrix @ free
         # The leading rows of a Cholesky factor serve every shorter anchor.
         spread = (leverage @ constraints.matrix.mT).sum(axis=1)
-        failed = self.unanchored.status[rows] != Status.OK
+        # No quadratic describes a likelihood that is flat in a group's standard deviation.
+        flat = (np.abs(free[..., -1, -1]) > 1).any(axis=1)
+        failed = flat | (self.unanchored.status[rows] != Status.OK)
         spread[failed] = np.eye(spread.shape[-1])
         whiten = np.linalg.inv(np.linalg.cholesky(spread))
         leverage = whiten[:, None] @ leverage[..., :-1]  # (datasets, groups, constraints, items)
