@@ -48,10 +48,14 @@ class Pool:
 @contextmanager
 def local(n_workers: int) -> Iterator[Pool]:
     """Start worker processes on this machine, listening on loopback alone."""
-    with (
-        PrivateFolder() as private,
-        started(n_workers, private, {}, host="127.0.0.1") as client,
-    ):
+    with PrivateFolder() as private, ExitStack() as stack:
+        try:
+            client = stack.enter_context(started(n_workers, private, {}, host="127.0.0.1"))
+        except RuntimeError as error:
+            raise DifsimError(
+                f"Cannot start the workers: {error.__cause__ or error}. Try fewer --workers, and "
+                "check any Dask configuration of your own."
+            ) from None
         yield Pool(client)
 
 

@@ -135,6 +135,8 @@ def _settings(kind: str, keys: dict[str, Any]) -> dict[str, Any]:
             raise ValueError(f"unknown key {key!r}. {suggest(key, settings)}")
         if isinstance(settings[key], list) and isinstance(value, str):
             settings[key] = value.splitlines()
+        elif key in ("cores", "processes") and str(value).isdecimal():
+            settings[key] = int(value)
         elif value is not None:
             settings[key] = value
     # dask-jobqueue would drop these older keys in favour of the lists that difsim adds to.

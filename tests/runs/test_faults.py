@@ -165,8 +165,8 @@ def sabotage(tmp_path, code):
 
 RAISE = f"""
 from difsim import cells
-cells.parse = lambda name, parse=cells.parse: (
-    (lambda *_: 1 / 0) if name == "{METHODS[1]}" else parse(name)
+cells.apply = lambda procedure, *rest, apply=cells.apply: (
+    1 / 0 if procedure.label == "{METHODS[1]}" else apply(procedure, *rest)
 )
 """
 

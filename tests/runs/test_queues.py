@@ -73,7 +73,7 @@ def test_listings_tell_waiting_from_running_from_ended(kind, listing):
 
 def test_a_profile_as_people_write_it(load):
     profile = load(
-        "\ufeffSLURM:\n  Cores: 16\n  memory: 32 GB\n  walltime: 1:30:00\n"
+        "\ufeffSLURM:\n  Cores: '16'\n  memory: 32 GB\n  walltime: 1:30:00\n"
         "  job_script_prologue: module load python\n  job-extra: ['--qos=long']\n  queue:\n"
     )
     script = profile.example().job_script()
