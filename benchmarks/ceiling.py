@@ -7,6 +7,7 @@ a real store. Only the workers' own labour is left out, so that hundreds fit on 
 sleeps for as long as the engine would take, and hands back results that were computed once.
 The ceiling is the cells stored for each second of the driver process's CPU time, all its threads
 together. The rate achieved shows whether these workers were in fact kept busy.
+Tasks grow with the number of workers, and so does the ceiling.
 """
 
 import argparse
