@@ -18,17 +18,21 @@ __all__ = [
     "detect",
     "merge",
     "open",
+    "plots",
     "progress",
     "replay",
+    "report",
     "run",
     "table",
 ]
 
 if TYPE_CHECKING:
+    from difsim import plots
     from difsim.detection import Detection, detect
     from difsim.execute import run
     from difsim.methods import batched
     from difsim.present import Report, anova, compare, progress, replay, table
+    from difsim.reports import report
     from difsim.store import merge, open
     from difsim.study import Study
 
@@ -43,6 +47,7 @@ else:
         "batched": "methods",
         "detect": "detection",
         "Detection": "detection",
+        "report": "reports",
     }
 
     def __getattr__(name: str) -> Any:
@@ -50,7 +55,9 @@ else:
             raise AttributeError(f"module 'difsim' has no attribute {name!r}")
         if name == "__version__":
             return import_module("importlib.metadata").version("difsim")
-        if name not in ("Study", "batched", "detect", "Detection"):
+        if name == "plots":
+            return import_module("difsim.plots")
+        if name not in ("Study", "batched", "detect", "Detection", "report"):
             import_module("difsim.present")  # which gives datasets their `dif` accessor
         return getattr(import_module(f"difsim.{_HOMES.get(name, 'present')}"), name)
 

@@ -11,7 +11,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 import difsim
-from difsim.cli import detect, power, results, run, studies
+from difsim.cli import detect, power, report, results, run, studies
 from difsim.errors import DifsimError
 
 app = App(
@@ -32,6 +32,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     results.compare,
     results.anova,
     power.power,
+    report.report,
     results.replay,
     run.merge,
 )

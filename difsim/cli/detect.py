@@ -40,6 +40,7 @@ def detect(
     adjust: str = "bh",
     alpha: float = 0.05,
     format: Format = "text",
+    report: Path | None = None,
     write_study: Path | None = None,
 ) -> None:
     """Find the items of a real test that function differently between groups.
@@ -90,9 +91,15 @@ def detect(
         The adjustment for testing many items: bh, holm, bonferroni, max-t or none.
     alpha
         The level at which adjusted p-values are flagged.
+    report
+        An HTML file for the tables and plots. Only an earlier report is replaced.
     write_study
         A new TOML file for a study that simulates this test, to give each method's power.
     """
+    if report:
+        from difsim.reports import check_path
+
+        check_path(report)  # before the work, which may take a minute
     detection = difsim.detect(
         file,
         group,
@@ -122,6 +129,9 @@ def detect(
         from difsim.detection.display import remarks
 
         print(remarks(detection), file=sys.stderr)
+    if report:
+        difsim.report(detection, report)
+        print(f"Wrote {report}.", file=sys.stderr)
     if write_study:
         write_new(write_study, detection.study())
         print(f"Wrote a study. Next: difsim run {shlex.quote(str(write_study))}", file=sys.stderr)

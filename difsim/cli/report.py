@@ -1,0 +1,21 @@
+"""The command that writes a study's report."""
+
+import sys
+from pathlib import Path
+
+import difsim
+from difsim.cli.results import Store
+
+
+def report(store: Store, /, *, out: Path | None = None) -> None:
+    """Write a study's tables and plots as one HTML file.
+
+    Parameters
+    ----------
+    out
+        The file; by default the store's name with .html. Only an earlier report is replaced.
+    """
+    ds = difsim.open(store)
+    out = out or Path(f"{store.resolve().stem}.html")
+    difsim.report(ds, out)
+    print(f"Wrote {out}.", file=sys.stderr)

@@ -1,0 +1,42 @@
+"""Plots of a study's results and of a real test's analysis. Each returns a matplotlib figure."""
+
+from typing import TYPE_CHECKING
+
+from difsim.lazy import on_first_use
+
+__all__ = [
+    "Plot",
+    "agreement",
+    "anchor_path",
+    "forest",
+    "item_curves",
+    "marginal_rates",
+    "published",
+    "rates",
+    "test_curves",
+    "tradeoff",
+]
+
+if TYPE_CHECKING:
+    from difsim.plots.anchors import agreement, anchor_path
+    from difsim.plots.by_factor import marginal_rates, rates
+    from difsim.plots.curves import item_curves, test_curves
+    from difsim.plots.effects import forest
+    from difsim.plots.figure import Plot
+    from difsim.plots.power import tradeoff
+    from difsim.plots.reproduction import published
+else:
+    # A real test's plots need none of the libraries that read a store.
+    __getattr__ = on_first_use(
+        __name__,
+        anchors=["agreement", "anchor_path"],
+        by_factor=["marginal_rates", "rates"],
+        curves=["item_curves", "test_curves"],
+        effects=["forest"],
+        figure=["Plot"],
+        power=["tradeoff"],
+        reproduction=["published"],
+    )
+
+    def __dir__() -> list[str]:
+        return __all__

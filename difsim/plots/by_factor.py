@@ -1,0 +1,167 @@
+"""An outcome against the study's factors."""
+
+from collections.abc import Sequence
+from math import ceil
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+
+from difsim.errors import DifsimError
+from difsim.outcomes import OUTCOMES
+from difsim.plots.figure import Plot
+from difsim.plots.means import Cells, is_rate, levels, read, title
+from difsim.plots.panels import MOST_ACROSS, bars, facets, handles, nominal_line, nominal_note
+from difsim.plots.style import MOST_SERIES, PALE, point, series, shortened, styled
+from difsim.present.layout import label
+
+# What papers put along the axis, then across the panels, then down them.
+_USUAL = (
+    "n_per_group",
+    "n_focal",
+    "dif_percent",
+    "dif_items",
+    "balance",
+    "dif_size",
+    "n_reference",
+)
+
+
+@styled
+def rates(
+    ds: xr.Dataset | Cells, outcome: str = "tpr", by: str | Sequence[str] | None = None
+) -> Plot:
+    """Each method's outcome with its 95% Monte Carlo interval, by up to three factors.
+
+    The first factor goes along the axis, the second across the panels and the third down them. The
+    rest are averaged over. With over eight methods, or no factor, each method has a row, and the
+    first factor's levels are the markers.
+    """
+    cells, [name] = read(ds, outcome)
+    by = usual_factors(cells, name) if by is None else cells.named(by, 3)
+    means, note = cells.means([name], by)
+    what, nominal = OUTCOMES[name].title, cells.nominal(name)
+    if by and len(cells.methods) <= MOST_SERIES:
+        figure, panels = facets(means, by[1:], 1.65 if by[2:] else 2.1, alone=5)
+        for ax, rows in panels:
+            _lines(ax, rows, name, means[by[0]], cells.methods, len(panels))
+            nominal_line(ax, "y", nominal)
+        figure.supxlabel(title(by[0]))
+        figure.supylabel(what)
+        figure.key(handles(len(cells.methods), lines=_ordered(means[by[0]])), cells.methods)
+        _from_zero(panels[0][0], "y", name)
+    else:
+        marks = levels(means[by[0]]) if by else [None]
+        row = min(0.15 + 0.035 * len(marks), 0.4)
+        figure, panels = facets(means, by[1:], 0.2 + row * len(cells.methods), alone=6)
+        for ax, rows in panels:
+            _dots(ax, [rows[rows[by[0]] == m] if by else rows for m in marks], name, cells.methods)
+            nominal_line(ax, "x", nominal)
+        if by:
+            figure.key(handles(len(marks), lines=False), map(label, marks), title(by[0]))
+        (figure.supxlabel if panels[1:] else panels[0][0].set_xlabel)(what)
+        _from_zero(panels[0][0], "x", name)
+    figure.caption = f"{what} of each method. {note}{nominal_note(nominal)}"
+    return figure
+
+
+@styled
+def marginal_rates(ds: xr.Dataset | Cells, outcome: str = "tpr") -> Plot:
+    """A panel for each factor, with the outcome averaged over all the others."""
+    cells, [name] = read(ds, outcome)
+    factors, nominal = cells.varying(name), cells.nominal(name)
+    if not factors:
+        raise DifsimError(f"No factor varies where {name} has a value; use `rates`.")
+    many = len(cells.methods) > MOST_SERIES
+    down = ceil(len(factors) / (3 if many or factors[5:] else MOST_ACROSS))
+    across = ceil(len(factors) / down)
+    figure = Plot(down * (1.2 + 0.22 * len(cells.methods) if many else 2.3))
+    axes = figure.panels(len(factors), across, sharex=many, sharey=True)
+    for ax, factor in zip(axes, factors, strict=True):
+        means, _ = cells.means([name], [factor])
+        if many:
+            marks = levels(means[factor])
+            _dots(ax, [means[means[factor] == mark] for mark in marks], name, cells.methods)
+            ax.legend(
+                handles(len(marks), lines=False),
+                shortened(map(label, marks), 12),
+                title=title(factor),
+                **{"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2},
+                **{"handlelength": 0.8, "columnspacing": 0.8, "handletextpad": 0.4},
+            )
+        else:
+            _lines(ax, means, name, means[factor], cells.methods, across)
+            ax.set_xlabel(title(factor))
+        nominal_line(ax, "x" if many else "y", nominal)
+    what = OUTCOMES[name].title
+    (figure.supxlabel if many else figure.supylabel)(what)
+    _from_zero(axes[0], "x" if many else "y", name)
+    if not many:
+        figure.key(handles(len(cells.methods), lines=True), cells.methods)
+    note = cells.means([name], [])[1]
+    figure.caption = f"{what} by one factor at a time. {note}{nominal_note(nominal)}"
+    return figure
+
+
+def usual_factors(cells: Cells, *names: str) -> list[str]:
+    """As many factors as a page can show."""
+    counts = cells.having(*names)[cells.factors].nunique()
+    varying = sorted(cells.varying(*names), key=lambda f: (*_USUAL, f).index(f))
+    few = [factor for factor in varying if counts[factor] <= MOST_ACROSS]
+    if len(cells.methods) > MOST_SERIES:
+        return few[:2] or varying[:1]
+    first = [factor for factor in varying if factor not in few][:1]  # too long for panels
+    return (first + few)[:3]
+
+
+def _ordered(factor: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(factor)
+
+
+def _offsets(count: int, reach: float) -> list[float]:
+    """Shifts that keep intervals at one place from hiding each other."""
+    return list((np.arange(count) - (count - 1) / 2) * min(reach / max(count - 1, 1), reach / 3))
+
+
+def _lines(
+    ax: Axes, rows: pd.DataFrame, name: str, factor: pd.Series, methods: list[str], panels: int
+) -> None:
+    """Levels along the axis, evenly spaced, and a line for each method. A gap stays a gap."""
+    ticks = levels(factor)
+    at = np.arange(len(ticks))
+    for position, offset in enumerate(_offsets(len(methods), 0.36)):
+        own = rows[rows["method"] == methods[position]].set_index(factor.name).reindex(ticks)
+        look = series(position) if _ordered(factor) else point(position)
+        bars(ax, "y", at + offset, own, name, look["color"])
+        ax.plot(at + offset, own[name], **look, zorder=3, clip_on=False, in_layout=False)
+    step = ceil(len(ticks) / 12) if _ordered(factor) else 1
+    labels = shortened(map(label, ticks), 16)[::step]
+    crowded = (max(map(len, labels)) + 1) * len(labels) * min(panels, MOST_ACROSS) > 96
+    slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    ax.set_xticks(at[::step], labels, **slanted)
+    ax.set_xlim(-0.45, len(ticks) - 0.55)
+    ax.grid(axis="y")
+
+
+def _dots(ax: Axes, marks: list[pd.DataFrame], name: str, methods: list[str]) -> None:
+    """A row for each method, with a marker from each frame."""
+    at = np.arange(len(methods))
+    for position, offset in enumerate(_offsets(len(marks), 0.6)):
+        own, look = marks[position].set_index("method").reindex(methods), point(position)
+        bars(ax, "x", at + offset, own, name, look["color"])
+        ax.plot(own[name], at + offset, **look, zorder=3, clip_on=False, in_layout=False)
+    for row in at[1::2]:
+        ax.axhspan(row - 0.5, row + 0.5, color=PALE, alpha=0.5, linewidth=0, zorder=0)
+    ax.set_yticks(at, shortened(methods))
+    ax.set_ylim(len(methods) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0)
+    ax.locator_params(axis="x", nbins=4)
+    ax.grid(axis="x")
+
+
+def _from_zero(ax: Axes, along: str, outcome: str) -> None:
+    """A rate's axis starts at zero, and power's ends at one."""
+    if is_rate(outcome):
+        top = 1 if outcome == "tpr" else min(getattr(ax, f"get_{along}lim")()[1], 1)
+        ax.set(**{f"{along}lim": (0, top)})

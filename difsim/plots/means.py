@@ -1,0 +1,158 @@
+"""A study's outcomes, averaged over the factors that a plot does not show."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+from scipy.special import stdtrit
+
+from difsim.errors import DifsimError, suggest
+from difsim.outcomes import choose, count_cells, outcomes
+from difsim.outcomes.tidy import AMOUNT_OF_DIF, KIND_OF_DIF, by_cell, without_dif
+from difsim.plots.style import short
+from difsim.present.layout import label, plural
+from difsim.store import factors, study_of
+
+TITLES = {
+    "n_per_group": "People per group",
+    "n_reference": "Reference group size",
+    "n_focal": "Focal group size",
+    "n_items": "Test length",
+    "focal_sd": "Focal SD",
+    "dif_percent": "DIF items (%)",
+    "dif_items": "DIF items",
+    "dif_size": "DIF size",
+    "dif_sd": "SD of DIF",
+    "dif_slope": "DIF in slope",
+    "missing": "Share missing",
+}
+_LEVELS = {"dif_percent": "{}% DIF items", "n_items": "{} items", "n_per_group": "{} per group"}
+_FAMILYWISE = {"bonferroni", "holm", "max-t"}
+_CONTROLLED_BY = {"fpr": {"none"}, "familywise_fpr": _FAMILYWISE, "fdr": {"bh", *_FAMILYWISE}}
+INTERVALS = "Bars are 95% Monte Carlo intervals."
+
+
+def title(factor: str) -> str:
+    return TITLES.get(factor, factor.replace("_", " ").capitalize())
+
+
+def heading(factor: str, level: object) -> str:
+    """A panel's title."""
+    return _LEVELS.get(factor, title(factor) + ": {}").format(short(label(level), 16))
+
+
+def levels(column: pd.Series) -> list[Any]:
+    """Numbers ascend, and names keep the study's order."""
+    distinct = list(column.unique())
+    return sorted(distinct) if pd.api.types.is_numeric_dtype(column) else distinct
+
+
+class Cells:
+    """Outcomes by condition and method, read from the store once for any number of plots."""
+
+    def __init__(self, ds: xr.Dataset, names: Iterable[str]) -> None:
+        self.frame = by_cell(ds, outcomes(ds, names).merge(count_cells(ds), compat="override"))
+        self.factors = list(factors(ds))
+        self.methods: list[str] = list(self.frame["method"].unique())
+        analyses = [p.analysis for p in study_of(ds).procedures if p.label in self.methods]
+        # Results that were flagged again carry their new settings as coordinates.
+        self._alphas = set(self.frame.get("alpha", [each.alpha for each in analyses]))
+        adjustments = self.frame.get("adjust", [each.adjust for each in analyses])
+        self._adjustments = set(adjustments)
+
+    def nominal(self, outcome: str) -> float | None:
+        """The level that every method promises for this outcome, if there is one."""
+        promised = self._adjustments <= _CONTROLLED_BY.get(outcome, set())
+        return min(self._alphas) if promised and len(self._alphas) == 1 else None
+
+    def having(self, *names: str) -> pd.DataFrame:
+        """The cells in which all of these outcomes have a value."""
+        cells = self.frame.dropna(subset=list(names))
+        if cells.empty:
+            raise DifsimError(
+                f"No finished cell has a value of {' and '.join(names)}, so there is nothing to "
+                "plot. `difsim table` shows the outcomes that have one."
+            )
+        return cells
+
+    def varying(self, *names: str) -> list[str]:
+        """The factors with several levels among those cells. No DIF is no kind of DIF."""
+        cells = self.having(*names)
+        with_dif = cells[~without_dif(cells)]
+        return [
+            f for f in self.factors if (with_dif if f in KIND_OF_DIF else cells)[f].nunique() > 1
+        ]
+
+    def named(self, by: str | Sequence[str], most: int) -> list[str]:
+        """The factors that a user asks for."""
+        chosen = list(dict.fromkeys([by] if isinstance(by, str) else by))
+        for factor in chosen:
+            if factor not in self.factors:
+                mend = suggest(factor, self.factors) if self.factors else "The study crosses none."
+                raise DifsimError(f"There is no factor {factor!r}. {mend}")
+        if len(chosen) > most:
+            raise DifsimError(f"This plot shows at most {most} factors; select on the others.")
+        return chosen
+
+    def means(self, names: Sequence[str], by: list[str]) -> tuple[pd.DataFrame, str]:
+        """Each outcome with ``_low`` and ``_high`` by these factors and method, and a caption.
+
+        The methods at one point are averaged over the conditions that all of them have.
+        """
+        cells, notes = self.having(*names), []
+        if hidden := [title(f) for f in self.varying(*names) if f not in by]:
+            notes.append(
+                f"Each point is a mean over conditions that differ in: {'; '.join(hidden)}."
+            )
+            if (self.frame["done"] == 0).any():
+                notes.append("Some cells have no result, so the means lack part of the design.")
+        cells = _under_every_kind(cells, by).assign(everywhere=0)
+        place = ["everywhere", *by]
+        present = cells.groupby(place)["method"].transform("nunique")
+        shared = cells.groupby([*place, "condition"])["method"].transform("size") == present
+        if lost := cells["condition"][~shared].nunique():
+            notes.append(f"Left out, for lack of some method: {plural(lost, 'condition')}.")
+        cells = cells[shared]
+        if cells.empty:
+            raise DifsimError("The methods have no finished condition in common; select fewer.")
+        keys = [cells[key] for key in (*by, "method")]
+        columns = {}
+        for name in names:
+            mean = cells[name].groupby(keys, sort=False).mean()
+            # Conditions are independent, so the mean's variance is sum(mcse²) / count².
+            squares = (cells[f"{name}_mcse"] ** 2).groupby(keys, sort=False)
+            se = squares.sum().where(squares.count() == squares.size()) ** 0.5 / squares.size()
+            df = (cells[f"{name}_n"] - 1).groupby(keys, sort=False).sum()
+            margin = stdtrit(df, 0.975) * se
+            low, high = (0, 1) if is_rate(name) else (None, None)
+            ends = {f"{name}_low": mean - margin, f"{name}_high": mean + margin}
+            columns |= {name: mean} | {key: end.clip(low, high) for key, end in ends.items()}
+        means = pd.DataFrame(columns).reset_index()
+        if means[f"{names[0]}_low"].notna().any():
+            notes.insert(0, INTERVALS)
+        return means, " ".join(notes)
+
+
+def is_rate(outcome: str) -> bool:
+    return outcome.endswith(("tpr", "fpr", "fdr", "contamination", "coverage", "bradley"))
+
+
+def read(results: xr.Dataset | Cells, *names: str) -> tuple[Cells, list[str]]:
+    """The cells, and the outcomes' proper names."""
+    chosen = list(choose(names))
+    if isinstance(results, xr.Dataset):
+        return Cells(results, chosen), chosen
+    if not isinstance(results, Cells):
+        raise DifsimError("This plot takes a study's results, from difsim.run or difsim.open.")
+    return results, chosen
+
+
+def _under_every_kind(cells: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """A condition without DIF is the baseline of each balance and size, so it stands under each."""
+    if any(factor in by for factor in AMOUNT_OF_DIF):
+        for factor in (factor for factor in by if factor in KIND_OF_DIF):
+            null = without_dif(cells)
+            copies = [cells[null].assign(**{factor: each}) for each in levels(cells[factor][~null])]
+            cells = pd.concat([*copies, cells[~null]], ignore_index=True) if copies else cells
+    return cells

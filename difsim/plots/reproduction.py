@@ -1,0 +1,67 @@
+"""Results against the published ones."""
+
+from math import ceil
+
+import pandas as pd
+import xarray as xr
+from matplotlib.lines import Line2D
+
+from difsim.errors import DifsimError
+from difsim.outcomes import OUTCOMES
+from difsim.plots.figure import Plot
+from difsim.plots.style import BLUE, GREY, PALE, RED, WIDTH, styled
+from difsim.present.comparison import compare
+
+_VERDICTS = {
+    "agrees": {"marker": "o", "color": BLUE, "markerfacecolor": "none", "markersize": 3.2},
+    "differs": {"marker": "X", "color": RED, "markeredgewidth": 0, "markersize": 6},
+}
+
+
+def published(ds: xr.Dataset) -> Plot:
+    """Each judged cell against its published value, and the difference over its tolerance."""
+    return verdicts(compare(ds).frame)
+
+
+@styled
+def verdicts(cells: pd.DataFrame) -> Plot:
+    """The same, from the numbers of `difsim.compare`."""
+    judged = cells[cells["verdict"].isin(_VERDICTS)]
+    if judged.empty:
+        raise DifsimError("No published value can be judged yet; `difsim compare` says why.")
+    judged = judged.assign(miss=(judged["value"] - judged["published"]) / judged["tolerance"])
+    outcomes = list(judged.groupby("outcome", sort=False))
+    down = ceil(len(outcomes) / 4)
+    across = ceil(len(outcomes) / down)
+    side = min(WIDTH / across, 2.6)
+    figure = Plot(down * (side + 1.15), side * across)
+    grid = figure.add_gridspec(2 * down, across, height_ratios=[side - 0.45, 0.9] * down)
+    reach = 1.15 * max(judged["miss"].abs().max(), 1.3)
+    for position, (name, rows) in enumerate(outcomes):
+        row, column = divmod(position, across)
+        top = figure.add_subplot(grid[2 * row, column])
+        below = figure.add_subplot(grid[2 * row + 1, column], sharex=top)
+        for verdict, look in _VERDICTS.items():
+            own = rows[rows["verdict"] == verdict]
+            look = {"linestyle": "", "markeredgewidth": 0.6} | look
+            top.plot(own["published"], own["value"], **look)
+            below.plot(own["published"], own["miss"], **look)
+        ends = min(top.get_xlim() + top.get_ylim()), max(top.get_xlim() + top.get_ylim())
+        top.plot(ends, ends, color=GREY, linewidth=0.6, zorder=1)
+        n_agree = (rows["verdict"] == "agrees").sum()
+        top.set_title(f"{OUTCOMES[str(name)].title}\n{n_agree} of {len(rows)} agree", size=8)
+        top.set(xlim=ends, ylim=ends, ylabel="difsim" * (column == 0))
+        top.locator_params(nbins=5)
+        top.tick_params(labelbottom=False)
+        below.axhspan(-1, 1, color=PALE, linewidth=0, zorder=0)
+        below.axhline(0, color=GREY, linewidth=0.6, zorder=1)
+        below.set(ylim=(-reach, reach), xlabel="Published")
+        below.set_ylabel("Difference /\ntolerance" * (column == 0))
+    figure.key([Line2D([], [], linestyle="", **look) for look in _VERDICTS.values()], _VERDICTS)
+    figure.align_ylabels()
+    figure.caption = (
+        "difsim's results against the published ones, with a point for each condition and method. "
+        "A cell agrees if its difference lies in the grey band: within three standard errors, "
+        "plus half the last printed digit."
+    )
+    return figure

@@ -1,0 +1,97 @@
+"""One look for every plot, in which colour is never the only cue."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from matplotlib import rc_context
+
+from difsim.present.formats import printable
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+WIDTH = 7.0  # inches, a journal's page
+INK, GREY, PALE = "#1a1a1a", "#6b6b6b", "#ebebeb"
+# Okabe and Ito's colours, without the yellow that paper loses.
+BLUE, RED = "#0072b2", "#d55e00"
+COLOURS = (BLUE, RED, "#009e73", INK, "#cc79a7", "#e69f00", "#56b4e9", GREY)
+MARKERS = "os^DvPX<>ph"
+DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (8, 2)))
+MOST_SERIES = len(COLOURS)  # that one panel can keep apart
+
+_SETTINGS: dict[Any, Any] = {
+    "font.size": 8,
+    "font.sans-serif": ["Arial", "Liberation Sans", "DejaVu Sans"],
+    "text.color": INK,
+    "text.usetex": False,  # which would run labels as TeX
+    "text.parse_math": False,  # which would read what stands between dollars as a formula
+    "axes.formatter.use_mathtext": False,
+    "axes.titlesize": 8.5,
+    "axes.titlepad": 4,
+    "axes.labelsize": 8.5,
+    "axes.labelcolor": INK,
+    "axes.facecolor": "white",
+    "axes.edgecolor": GREY,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "figure.facecolor": "white",
+    "figure.labelsize": 8.5,
+    "grid.color": PALE,
+    "grid.linewidth": 0.6,
+    "legend.frameon": False,
+    "legend.handlelength": 3,
+    "legend.columnspacing": 1.5,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 4.2,
+    "lines.markeredgewidth": 0.9,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "savefig.dpi": 300,
+    **{f"{axis}tick.color": GREY for axis in "xy"},
+    **{f"{axis}tick.labelcolor": INK for axis in "xy"},
+    **{f"{axis}tick.major.size": 2.5 for axis in "xy"},
+    **{f"{axis}tick.major.width": 0.6 for axis in "xy"},
+}
+
+
+def styled(function: Callable[P, T]) -> Callable[P, T]:
+    """Apply the look during a call, and leave the caller's settings as they were."""
+
+    @wraps(function)
+    def call(*args: P.args, **options: P.kwargs) -> T:
+        with rc_context(_SETTINGS):
+            return function(*args, **options)
+
+    return call
+
+
+def series(position: int) -> dict[str, Any]:
+    """A line's look. The first 22 differ in marker or fill alone, and 110 with the dashes."""
+    colour = COLOURS[position % len(COLOURS)]
+    return {
+        "color": colour,
+        "marker": MARKERS[position % len(MARKERS)],
+        "markerfacecolor": "white" if position % 2 else colour,
+        "linestyle": DASHES[position % len(DASHES)],
+    }
+
+
+def point(position: int) -> dict[str, Any]:
+    """The same look, without the line."""
+    return series(position) | {"linestyle": "none"}
+
+
+def short(name: object, most: int = 30) -> str:
+    """A name on one line, with its middle left out if it is long."""
+    text, tail = printable(str(name)), most // 3
+    return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[-tail:]}"
+
+
+def shortened(names: Iterable[object], most: int = 30) -> list[str]:
+    """Short names, numbered by their place if they would otherwise read alike."""
+    texts = [short(name, most) for name in names]
+    uses = Counter(texts)
+    return [text + f" ({place})" * (uses[text] > 1) for place, text in enumerate(texts, 1)]

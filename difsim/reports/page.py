@@ -1,0 +1,73 @@
+"""The parts of a report, and the page that they make."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from difsim.errors import DifsimError
+from difsim.plots.figure import Plot
+from difsim.present.formats import Table, printable
+
+
+@dataclass(frozen=True)
+class Caution:
+    """What a reader must know before trusting the numbers."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A plot once drawn, which takes far less memory."""
+
+    url: str
+    inches: float
+    caption: str
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Parts that open on a click."""
+
+    summary: str
+    parts: "list[Part]"
+
+
+Part = str | Caution | Table | Picture | Folded | dict[str, str]  # the last is a list of terms
+
+
+def picture(plot: Callable[..., Plot], *args: Any, **options: Any) -> Part:
+    """The plot, or the reason that there is none."""
+    try:
+        figure = plot(*args, **options)
+    except DifsimError as reason:
+        return str(reason)
+    return Picture(figure.data_url(), figure.get_figwidth(), figure.caption)
+
+
+def render(
+    kind: str, title: str, figures: dict[str, str], sections: dict[str, Sequence[Part]]
+) -> str:
+    """The page, with ``figures`` as its headline numbers. Empty sections are left out."""
+    templates = Environment(
+        loader=PackageLoader("difsim.reports"),
+        autoescape=True,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.tests["kind"] = lambda part, name: type(part).__name__ == name
+    return templates.get_template("page.html").render(
+        kind=kind,
+        title=title,
+        figures=figures,
+        sections={heading: parts for heading, parts in sections.items() if parts},
+        version=version("difsim"),
+        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+    )

@@ -1,0 +1,62 @@
+"""Putting a report in a file, without losing another."""
+
+from os import PathLike
+from pathlib import Path
+from secrets import token_hex
+from typing import TYPE_CHECKING
+
+from difsim.detection.result import Detection
+from difsim.errors import DifsimError
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# How templates/page.html begins.
+OPENING = b'<!DOCTYPE html>\n<html lang="en" data-generator="difsim report">'
+
+
+def report(results: "xr.Dataset | Detection", path: str | PathLike[str]) -> Path:
+    """Write the report of `difsim.run`, `difsim.open` or `difsim.detect`, and return its path.
+
+    An earlier report is replaced. Any other file is refused.
+    """
+    path = check_path(path)
+    if isinstance(results, Detection):
+        from difsim.reports.real_test import page
+
+        text = page(results)
+    elif "difsim_format" in getattr(results, "attrs", ()):
+        from difsim.reports import study
+
+        text = study.page(results)
+    else:
+        raise DifsimError(
+            "A report takes the result of difsim.run, difsim.open or difsim.detect, "
+            f"not this {type(results).__name__}."
+        )
+    draft = path.with_name(f".difsim-{token_hex(8)}")
+    try:
+        draft.write_bytes(text.encode())
+        draft.replace(check_path(path))
+    except OSError as error:
+        raise DifsimError(f"Cannot write {path}: {error.strerror}. Give another path.") from None
+    finally:
+        draft.unlink(missing_ok=True)
+    return path
+
+
+def check_path(given: str | PathLike[str]) -> Path:
+    """Where a report would go, if it may go there."""
+    path = Path(given).expanduser().resolve()
+    if not path.parent.is_dir():
+        raise DifsimError(f"There is no folder {path.parent}. Make it, or give another path.")
+    if path.exists() and not (path.is_file() and _opening(path) in (OPENING, b"")):
+        raise DifsimError(
+            f"{given} exists already, and is not a difsim report. Remove it, or give another name."
+        )
+    return path
+
+
+def _opening(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(len(OPENING))
