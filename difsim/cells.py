@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from difsim.batch import Ints
-from difsim.design import Condition, Function, ItemSource, Procedure
+from difsim.design import ORDERED_MODELS, Condition, Function, ItemSource, Procedure
+from difsim.errors import StudyError
 from difsim.itemtests import Bench
 from difsim.memory import reuse_freed_memory
 from difsim.methods import Stage, Verdict, apply, check
-from difsim.simulate import Datasets, simulate
+from difsim.responses import collapse
+from difsim.simulate import Datasets, n_categories, simulate
 from difsim.status import Status
 from difsim.streams import lots
 
@@ -68,12 +70,17 @@ def compute(block: Block) -> Results:
     reuse_freed_memory()
     condition, replications = block.condition, block.replications
     people = condition.n_reference + condition.n_focal
-    dataset_bytes = condition.n_items * (people + 200 * condition.n_items + 1000)
+    n_thresholds = len(block.items.thresholds) if condition.model in ORDERED_MODELS else 0
+    n_thresholds = n_thresholds or int(n_categories(condition).max()) - 1
+    dataset_bytes = condition.n_items * (people + 200 * condition.n_items * n_thresholds**2 + 1000)
     n_batches = min(-(-len(replications) * dataset_bytes // BATCH_BYTES), len(replications))
     edges = np.linspace(0, len(replications), n_batches + 1).astype(int)
     batches = [
-        _analyse(block, simulate(block.seed, block.items, condition, replications[start:stop]))
+        _analyse(block, datasets)
         for start, stop in pairwise(edges)
+        for datasets in _alike(
+            simulate(block.seed, block.items, condition, replications[start:stop])
+        )
     ]
     return _join(batches)
 
@@ -89,7 +96,24 @@ def check_feasible(procedure: Procedure, condition: Condition) -> None:
     """Raise a StudyError if the procedure cannot run on the condition's datasets."""
     has_dif = condition.dif_size or condition.dif_sd or condition.dif_slope or condition.generator
     n_clean = condition.n_items - (len(condition.dif_items) if has_dif else 0)
-    check(_for_data(procedure, condition), condition.n_items, n_clean)
+    procedure = _for_data(procedure, condition)
+    binary = condition.model not in ORDERED_MODELS or np.all(np.equal(condition.categories, 2))
+    if not binary and procedure.analysis.model not in ORDERED_MODELS:
+        raise StudyError(
+            f"analysis.model: {procedure.analysis.model} is for right/wrong items, and these are "
+            f"{condition.model} items; choose grm, pcm or gpcm (for {procedure.label})"
+        )
+    check(procedure, condition.n_items, n_clean)
+
+
+def _alike(datasets: Datasets) -> list[Datasets]:
+    """Runs of datasets whose widest items are alike, since padding can change a last digit."""
+    if datasets.responses.top <= 1:
+        return [datasets]
+    used, collapsed = datasets.responses.used(), collapse(datasets.responses)[1]
+    widths = np.column_stack([used.any(axis=(0, 2)), collapsed.max(axis=(1, 2))])
+    changes = np.flatnonzero((widths[1:] != widths[:-1]).any(axis=1)) + 1
+    return [datasets[rows] for rows in np.split(np.arange(len(datasets)), changes)]
 
 
 def _for_data(procedure: Procedure, condition: Condition) -> Procedure:

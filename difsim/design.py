@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
-Model = Literal["rasch", "2pl", "3pl"]
+Model = Literal["rasch", "2pl", "3pl", "grm", "pcm", "gpcm"]
 Balance = Literal["one-sided", "balanced", "dominant", "random", "none"]
 Shape = Literal["normal", "right-skewed", "left-skewed", "heavy-tailed", "bimodal", "uniform"]
 Estimator = Literal["mml", "cml"]
@@ -13,6 +13,12 @@ Linking = Literal["mean-sigma", "haebara", "stocking-lord"]
 Effect = Literal["total", "uniform", "non-uniform"]
 Information = Literal["observed", "cross-product"]
 Adjustment = Literal["none", "bonferroni", "holm", "bh", "max-t"]
+
+# Each model for ordered scores, and what it is for two categories.
+ORDERED_MODELS: dict[Model, Model] = {"grm": "2pl", "pcm": "rasch", "gpcm": "2pl"}
+UNIT_SLOPE_MODELS = ("rasch", "pcm")
+DEFAULT_CATEGORIES = 5
+LAST = -1  # as the number of a threshold
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +46,9 @@ class Condition:
     missing: float = 0.0
     booklets: int = 1
     generator: str = "irt"  # or the name of a user's function
+    # Of an ordered model's items. A tuple repeats along the test, and None follows the thresholds.
+    categories: int | tuple[int, ...] | None = None
+    dif_thresholds: tuple[int, ...] = ()  # those that DIF shifts, numbered from 1, if not all
 
     @property
     def complete(self) -> bool:
@@ -56,7 +65,7 @@ class Distribution:
     second: float
 
 
-ItemParameter = float | tuple[float, ...] | Distribution
+ItemParameter = float | tuple[float | None, ...] | Distribution
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,19 +73,23 @@ class ItemSource:
     """Where the reference group's item parameters come from.
 
     Tuples are the columns of one table. A test takes its first rows, or with ``sample`` a fresh
-    draw of rows in each replication.
+    draw of rows in each replication. An ordered item has the given ``thresholds``, of which a
+    table's last may be None. Without any, its thresholds lie ``gap`` apart, with a mean of ``b``.
     """
 
     a: ItemParameter = Distribution("lognormal", 0.0, 0.25)
     b: ItemParameter = Distribution("normal", 0.0, 1.0)
     c: ItemParameter = 0.2
+    thresholds: tuple[ItemParameter, ...] = ()
+    gap: ItemParameter = Distribution("uniform", 0.5, 1.0)
     sample: bool = False
     generators: tuple["Function", ...] = ()  # the user's, which bring their own items
 
     @property
     def n_rows(self) -> int | None:
         """The table's length, if there is a table."""
-        return next((len(p) for p in (self.a, self.b, self.c) if isinstance(p, tuple)), None)
+        columns = (self.a, self.b, self.c, self.gap, *self.thresholds)
+        return next((len(p) for p in columns if isinstance(p, tuple)), None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +115,7 @@ class Analysis:
 
     @property
     def has_slopes(self) -> bool:
-        return self.model != "rasch"
+        return self.model not in UNIT_SLOPE_MODELS
 
 
 @dataclass(frozen=True)

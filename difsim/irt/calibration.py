@@ -14,14 +14,15 @@ from difsim.status import Status
 class Contrasts(Batched):
     """Focal minus reference item parameters, on a common scale.
 
-    An item has p parameters: its difficulty under Rasch, otherwise its slope and then its
-    intercept. An item that a fit does not contrast, or could not estimate, is NaN.
+    An item has up to p parameters: its difficulties where the slopes are 1, otherwise its slope and
+    then its intercepts. One that it lacks has a NaN difference, and so has an item that a fit does
+    not contrast, or could not estimate.
     """
 
     difference: Floats  # (datasets, ..., items, p)
     covariance: Floats  # (datasets, ..., items, p, p), of the difference
     uncorrelated: Floats  # the same, without the covariance between the groups
-    estimate: Floats  # (datasets, ..., items), the difference in difficulty
+    estimate: Floats  # (datasets, ..., items), the difference in difficulty, or mean threshold
     se: Floats  # its standard error
     status: Ints  # (datasets,)
 
@@ -38,7 +39,7 @@ class Contrasts(Batched):
 class Separate(Batched):
     """Each group's item parameters on a scale of its own, in the order of `Contrasts`.
 
-    An untestable item's parameters are NaN, and its covariances 0.
+    An untestable item's parameters, and those that an item lacks, are NaN, with covariances of 0.
     """
 
     parameters: Floats  # (datasets, groups, items, p)

@@ -9,7 +9,7 @@ and then each group's mean and standard deviation. With ability = mean + sd * z,
 import numpy as np
 
 from difsim.batch import Floats, Mask
-from difsim.irt.items import ItemModel
+from difsim.irt.marginal import Likelihood
 
 REFERENCE, FOCAL = 0, 1
 MEAN, SD = 0, 1
@@ -25,15 +25,19 @@ class Constraints:
 
     An ``anchor`` item is equal across groups. Without any, the focal group is identified as the
     reference is. With ``fixed_focal``, the focal mean and SD keep their starting values.
+    ``anchor`` is (items,), or (items, p) to make only some of an item's parameters equal.
     """
 
-    def __init__(self, model: ItemModel, anchor: Mask, fixed_focal: bool = False) -> None:
-        self.model, self.p = model, len(model.shared)
+    def __init__(self, likelihood: Likelihood, anchor: Mask, fixed_focal: bool = False) -> None:
+        self.model = model = likelihood.model
+        self.p = likelihood.present.shape[1]
         self.size = 2 * len(anchor) * self.p + 4
         own = np.arange(self.size)
         source = own.copy()  # the parameter that each one copies, or -1 where it is fixed
         items, moments = unpack(source, self.p)
-        np.copyto(items[FOCAL], items[REFERENCE], where=anchor[:, None] | model.shared)
+        np.copyto(items[FOCAL], items[REFERENCE], where=anchor.reshape(len(anchor), -1))
+        items[FOCAL, :, model.shared] = items[REFERENCE, :, model.shared]
+        items[:, ~likelihood.present] = -1
         moments[REFERENCE, MEAN] = -1
         if model.unit_slopes:
             items[..., 0] = -1
@@ -58,11 +62,20 @@ class Constraints:
         """Turn a change in the free parameters into a change in all."""
         return np.append(step, 0.0)[self.place]
 
+    def admissible(self, vector: Floats, step: Floats) -> Floats:
+        """``spread(step)``, halved until it leaves a graded item's thresholds in order."""
+        change = self.spread(step)
+        for _ in range(30):
+            if self.model.admits(unpack(vector + change, self.p)[0]):
+                return change
+            change = change / 2
+        return np.zeros_like(change)
+
     def standardise(self, vector: Floats) -> Floats:
         """The (groups, items, p) parameters on each group's own N(0, 1) scale."""
         items, moments = unpack(vector, self.p)
-        shift = items[..., :1] * moments[:, MEAN, None, None]
-        standardised = items + shift * self.model.intercepts
+        standardised = items.copy()
+        standardised[..., self.model.intercepts] += items[..., :1] * moments[:, MEAN, None, None]
         standardised[..., 0] *= moments[:, SD, None]
         return standardised
 
@@ -83,7 +96,8 @@ class Constraints:
         half = np.zeros((len(self.free) + 1,) * 2)
         slopes = self._items[..., 0]
         half[slopes, self._moments[:, SD, None]] = gradient[..., 0]
-        half[slopes, self._moments[:, MEAN, None]] = gradient @ self.model.intercepts
+        of_intercepts = gradient[..., self.model.intercepts].sum(axis=-1)
+        half[slopes, self._moments[:, MEAN, None]] = of_intercepts
         return (half + half.T)[:-1, :-1]
 
 

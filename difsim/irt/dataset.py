@@ -24,7 +24,7 @@ class Dataset:
     def __init__(
         self, model: ItemModel, information: Information, groups: list[Ints], items: Ints
     ) -> None:
-        self._model, self._information, self._groups = model, information, groups
+        self._model, self._information, self.groups = model, information, groups
         self._items = items
         self._fewest = 2 if model.unit_slopes else 3  # that identify a group's parameters
         self._fitter: Fitter | None = None
@@ -81,14 +81,14 @@ class Dataset:
         if len(finite) < self._fewest or not anchor[finite].any():
             return Status.RUNAWAY
         self.rest()
-        return Dataset(self._model, self._information, self._groups, finite).anchored(anchor)
+        return Dataset(self._model, self._information, self.groups, finite).anchored(anchor)
 
     def _finite(self, fit: Fit) -> Ints:
         return fit.kept[~self._model.runaway(fit.expansion.items).any(axis=0)]
 
     def _fitter_for(self, items: Ints) -> Fitter:
         if self._fitter is None or not np.array_equal(self._fitter.kept, items):
-            self._fitter = Fitter(self._model, self._information, self._groups, items)
+            self._fitter = Fitter(self._model, self._information, self.groups, items)
         return self._fitter
 
 

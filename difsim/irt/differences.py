@@ -9,49 +9,60 @@ import numpy as np
 
 from difsim.batch import Floats, Ints, Mask
 from difsim.irt.fits import Fit
+from difsim.irt.items import ItemModel
 
 
 class Pairs(NamedTuple):
-    """Items' reference slope and intercept, and then their focal slope and intercept."""
+    """Items' reference slope and intercepts, p in all, and then their focal ones.
 
-    values: Floats  # (..., 4)
-    covariance: Floats  # (..., 4, 4)
+    An intercept that an item lacks is NaN, and its covariances are finite but void.
+    """
+
+    values: Floats  # (..., 2 * p)
+    covariance: Floats  # (..., 2 * p, 2 * p)
 
 
-def pairs(fit: Fit, items: Ints) -> Pairs:
+def pairs(fit: Fit, items: Ints, model: ItemModel) -> Pairs:
     """The items as they were fitted."""
-    return _gather(fit, _positions(fit, items))
+    return _gather(fit, _positions(fit, items, n_contrasted(fit, model)))
 
 
-def anchored_pairs(fit: Fit, anchor: Mask, items: Ints, unit_slopes: bool) -> Pairs:
-    """The items on an anchor's scale. For an anchor of one item, the separate fit will do."""
+def n_contrasted(fit: Fit, model: ItemModel) -> int:
+    """The most slopes and intercepts that an item has."""
+    return 1 + fit.items[..., model.intercepts].shape[2]
+
+
+def anchored_pairs(fit: Fit, anchor: Mask, items: Ints, model: ItemModel) -> Pairs:
+    """The items on an anchor's scale. For an anchor of one threshold, the separate fit will do."""
     held = np.flatnonzero(anchor[fit.kept])
-    if unit_slopes or len(held) == 1:
-        return through_anchor(fit, held[:1], items, centre=unit_slopes)
-    return pairs(fit, items)
+    if model.unit_slopes or len(held) == 1:
+        return through_anchor(fit, held[:1], items, model)
+    return pairs(fit, items, model)
 
 
 @np.errstate(all="ignore")  # at a slope of 0, which `contrast` finds
-def through_anchor(fit: Fit, anchor: Ints, items: Ints, centre: bool) -> Pairs:
-    """The items, once the focal scale is moved so that one ``anchor`` item is equal in both groups.
+def through_anchor(fit: Fit, anchor: Ints, items: Ints, model: ItemModel) -> Pairs:
+    """The items, on the focal scale that makes one item's slope and first intercept equal.
 
-    ``anchor`` and ``items`` broadcast. With ``centre``, the anchor's intercept becomes the origin.
+    ``anchor`` and ``items`` broadcast. Where the slopes are 1, that intercept becomes the origin.
     """
-    both = np.broadcast_arrays(_positions(fit, items), _positions(fit, anchor))
+    p, (anchor, items) = n_contrasted(fit, model), np.broadcast_arrays(anchor, items)
+    both = _positions(fit, items, p), _positions(fit, anchor, 2)
     values, covariance = _gather(fit, np.concatenate(both, axis=-1))
-    a_r, d_r, a_f, d_f, anchor_a_r, anchor_d_r, anchor_a_f, anchor_d_f = np.moveaxis(values, -1, 0)
-    ratio, gap = a_f / anchor_a_f, anchor_d_f - anchor_d_r
-    moved = np.stack([a_r, d_r, ratio * anchor_a_r, d_f - ratio * gap], axis=-1)
-    jacobian = np.zeros((*ratio.shape, 4, 8))
-    jacobian[..., [0, 1, 3], [0, 1, 3]] = 1
-    for row, factor in ((2, anchor_a_r), (3, -gap)):  # through the ratio
-        jacobian[..., row, 2] = factor / anchor_a_f
-        jacobian[..., row, 6] = -factor * ratio / anchor_a_f
-    jacobian[..., 2, 4] = jacobian[..., 3, 5] = ratio
-    jacobian[..., 3, 7] = -ratio
-    if centre:
-        moved[..., 1::2] -= anchor_d_r[..., None]
-        jacobian[..., 1::2, 5] -= 1
+    anchor_a_r, anchor_d_r, anchor_a_f, anchor_d_f = np.moveaxis(values[..., -4:, None], -2, 0)
+    ratio, gap = values[..., p, None] / anchor_a_f, anchor_d_f - anchor_d_r
+    factor = np.concatenate([anchor_a_r, *[-gap] * (p - 1)], axis=-1)
+    moved, own = values[..., :-4], np.arange(2 * p)
+    moved[..., p] = 0
+    moved[..., p:] += ratio * factor
+    jacobian = np.zeros((*items.shape, 2 * p, 2 * p + 4))
+    jacobian[..., own, own] = 1
+    jacobian[..., p:, p], jacobian[..., p:, -2] = factor / anchor_a_f, -factor * ratio / anchor_a_f
+    jacobian[..., p : p + 1, -4] = jacobian[..., p + 1 :, -3] = ratio
+    jacobian[..., p + 1 :, -1] = -ratio
+    if model.unit_slopes:
+        moved[..., own % p > 0] -= anchor_d_r
+        jacobian[..., own % p > 0, -3] -= 1
     return Pairs(moved, jacobian @ covariance @ jacobian.swapaxes(-1, -2))
 
 
@@ -59,12 +70,18 @@ def through_anchor(fit: Fit, anchor: Ints, items: Ints, centre: bool) -> Pairs:
 def contrast(pairs: Pairs, unit_slopes: bool) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """The fields of ``Contrasts``, but for the status. NaN where the covariance is singular."""
     values, joint = pairs
-    a_r, d_r, a_f, d_f = np.moveaxis(values, -1, 0)
-    difference = values[..., 2:] - values[..., :2]
-    uncorrelated = joint[..., :2, :2] + joint[..., 2:, 2:]
-    covariance = uncorrelated - joint[..., :2, 2:] - joint[..., 2:, :2]
-    estimate = d_r / a_r - d_f / a_f  # difficulty = -intercept / slope
-    gradient = np.stack([-d_r / a_r**2, 1 / a_r, d_f / a_f**2, -1 / a_f], axis=-1)
+    p = values.shape[-1] // 2
+    difference = values[..., p:] - values[..., :p]
+    uncorrelated = joint[..., :p, :p] + joint[..., p:, p:]
+    covariance = uncorrelated - joint[..., :p, p:] - joint[..., p:, :p]
+
+    # An item's difficulty is its mean threshold, -mean(intercepts) / slope.
+    items = values.reshape(*values.shape[:-1], 2, p)
+    present = ~np.isnan(items[..., 1:])
+    weight = present / (present.sum(axis=-1, keepdims=True) * items[..., :1] * [[1], [-1]])
+    signed = (weight * np.where(present, items[..., 1:], 0)).sum(axis=-1, keepdims=True)
+    estimate = signed[..., 0, 0] + signed[..., 1, 0]
+    gradient = np.concatenate([-signed / items[..., :1], weight], axis=-1).reshape(values.shape)
     se = np.sqrt(np.einsum("...i,...ij,...j->...", gradient, joint, gradient))
     if unit_slopes:
         difference = -difference[..., 1:]
@@ -77,9 +94,12 @@ def contrast(pairs: Pairs, unit_slopes: bool) -> tuple[Floats, Floats, Floats, F
     return difference, covariance, uncorrelated, estimate, se
 
 
-def _positions(fit: Fit, items: Ints) -> Ints:
+def _positions(fit: Fit, items: Ints, count: int) -> Ints:
+    """Where each group's first ``count`` parameters of the items are in the fit's vector."""
     _, n_items, p = fit.items.shape
-    return items[..., None] * p + np.array([0, 1, n_items * p, n_items * p + 1])
+    return items[..., None] * p + np.array(
+        [*range(count), *range(n_items * p, n_items * p + count)]
+    )
 
 
 def _gather(fit: Fit, positions: Ints) -> Pairs:

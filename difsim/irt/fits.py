@@ -34,7 +34,7 @@ class Fit:
 
     @property
     def items(self) -> Floats:
-        """(groups, kept items, p): slope, intercept and, where it is estimated, logit(c)."""
+        """(groups, kept items, p): slope, intercepts and, where it is estimated, logit(c)."""
         return unpack(self.vector, self.expansion.items.shape[2])[0]
 
     @property
@@ -64,34 +64,35 @@ class Fitter:
         items, moments = unpack(vector, start.shape[2])
         if self.model.unit_slopes:
             moments[:, SD], items[..., 0] = start[:, 0, 0], 1
-        return self._fit(Constraints(self.model, self._no_anchor), vector, None)
+        return self._fit(Constraints(self._likelihood, self._no_anchor), vector, None)
 
     def anchored(self, anchor: Mask, separate: Fit) -> Fit:
         """Fit with the anchor equal across groups, and the focal mean and SD free."""
-        constraints = Constraints(self.model, anchor[self.kept])
+        constraints = Constraints(self._likelihood, anchor[self.kept])
         vector, _ = foresee(separate.expansion, constraints, constraints.impose(separate.vector), 3)
         return self._fit(constraints, vector, separate.expansion.missing)
 
     def released(self, anchor: Mask, tighter: Fit) -> Fit:
         """The same as ``anchored``, from a fit whose anchor has one item more."""
-        constraints = Constraints(self.model, anchor[self.kept])
+        constraints = Constraints(self._likelihood, anchor[self.kept])
         vector, _ = foresee(tighter.expansion, constraints, tighter.vector, 1)
         return self._fit(constraints, vector, tighter.expansion.missing)
 
     def fixed_focal(self, moments: Floats, separate: Fit) -> Fit:
         """Fit with no anchor, and the focal group's mean and SD fixed at ``moments``."""
-        vector, p = separate.vector.copy(), len(self.model.shared)
+        vector, p = separate.vector.copy(), separate.items.shape[2]
         items, all_moments = unpack(vector, p)
         all_moments[FOCAL] = moments
         if self.model.unit_slopes:  # then the SD is a real constraint
-            items[FOCAL] -= moments[MEAN] * self.model.intercepts
-            constraints = Constraints(self.model, self._no_anchor, fixed_focal=True)
+            items[FOCAL, :, self.model.intercepts] -= moments[MEAN]
+            constraints = Constraints(self._likelihood, self._no_anchor, fixed_focal=True)
             return self._fit(constraints, vector, separate.expansion.missing)
         # Otherwise only the origin and unit change, which is a linear map of the separate fit.
         change = np.eye(p)
         change[0, 0] = 1 / moments[SD]
         change[self.model.intercepts, 0] = -moments[MEAN] / moments[SD]
-        items[FOCAL] = items[FOCAL] @ change.T
+        items[FOCAL, :, 1:] += items[FOCAL, :, :1] * change[1:, 0]
+        items[FOCAL, :, 0] *= change[0, 0]
         covariance, size = separate.covariance.copy(), items[FOCAL].size
         for matrix in (covariance, covariance.T):
             rows = matrix[size : 2 * size]

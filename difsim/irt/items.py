@@ -1,23 +1,20 @@
 """Item models: each category's log-probability at the nodes, and its derivatives.
 
 An item's parameters are its slope, its intercepts, and then any that do not depend on the scale
-of ability. Arrays of them are (groups, items, p).
+of ability. Arrays of them are (groups, items, p), and NaN where an item lacks a parameter.
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from difsim.batch import Floats, Ints, Mask
 from difsim.design import Analysis
+from difsim.irt.ordered import Graded, PartialCredit
+from difsim.irt.starts import MAX_LOGIT, MAX_SLOPE, normal_density, ogive, rise_with_ability
 from difsim.responses import MISSING
-
-# In logits per standard deviation of ability. Such an item is all but a step.
-MAX_SLOPE = 12.0
-# A curve that is this many logits from its midpoint, for everyone within 3 SD, is all but flat.
-MAX_LOGIT = 12.0
 
 
 class Curves(Protocol):
@@ -33,10 +30,15 @@ class Curves(Protocol):
 class ItemModel(Protocol):
     """What the marginal likelihood needs to know about the items."""
 
-    n_categories: int
     unit_slopes: bool  # slopes are 1 and the reference group's variance is free
-    intercepts: Mask  # (p,), the parameters that move with the mean of ability
-    shared: Mask  # (p,), those that are equal across groups in every item
+    intercepts: ClassVar[slice]  # the parameters that move with the mean of ability
+    shared: ClassVar[slice]  # those that are equal across groups in every item
+
+    def parameters(self, tops: Ints) -> Mask:
+        """The (items, p) parameters of items with these highest scores."""
+
+    def admits(self, items: Floats) -> bool:
+        """Whether every category has a positive probability."""
 
     def curves(self, items: Floats, nodes: Floats) -> Curves:
         """Evaluate the model."""
@@ -64,11 +66,14 @@ class Logistic:
     unit_slopes: bool = False
     guessing: float | None = 0.0
     prior: tuple[float, float] = (5.0, 17.0)
-    n_categories: int = 2
+    intercepts: ClassVar[slice] = slice(1, 2)
+    shared: ClassVar[slice] = slice(2, None)
 
-    def __post_init__(self) -> None:
-        position = np.arange(3 if self.guessing is None else 2)
-        self.intercepts, self.shared = position == 1, position == 2
+    def parameters(self, tops: Ints) -> Mask:
+        return np.ones((len(tops), 3 if self.guessing is None else 2), bool)
+
+    def admits(self, items: Floats) -> bool:
+        return True
 
     def curves(self, items: Floats, nodes: Floats) -> Curves:
         return _LogisticCurves(items, nodes, self.guessing)
@@ -82,22 +87,13 @@ class Logistic:
         right = (centred.sum(axis=0, dtype=float) + 0.5) / (n_answers + 1)
         centred -= right.astype(np.float32)
         centred *= answered
-        total = centred.sum(axis=1)
-        variance = n_answers * right * (1 - right)
-        # Cov(item, rest) is about the item's rise per SD of ability, times that of the rest.
-        with_rest = (total @ centred - variance) / n_answers
-        per_person = answered.mean(axis=0) / answered.mean()
-        rise = with_rest / np.sqrt(max(with_rest @ per_person, 1e-3))
+        rise = rise_with_ability(centred, answered, n_answers * right * (1 - right))
         threshold = ndtri(np.clip((right - c) / (1 - c), 0.05 if c else 1e-3, 0.999))
-        loading = rise / ((1 - c) * np.exp(-(threshold**2) / 2) / np.sqrt(2 * np.pi))
-        loading = np.clip(loading, -0.85, 0.85)
+        loading = rise / ((1 - c) * normal_density(threshold))
         if self.unit_slopes:
-            loading[:] = max(loading.mean(), 0.2)
-        stretch = 1.7 / np.sqrt(1 - loading**2)
-        columns = [stretch * loading, stretch * threshold]
-        if self.guessing is None:
-            columns.append(np.full(len(right), logit(c)))
-        return np.stack(columns, axis=1)
+            loading[:] = max(np.clip(loading, -0.85, 0.85).mean(), 0.2)
+        items = ogive(loading, threshold)
+        return np.insert(items, 2, logit(c), axis=1) if self.guessing is None else items
 
     def peak_information(self, items: Floats) -> Floats:
         return items[..., 0] ** 2 / 4
@@ -159,6 +155,10 @@ class _LogisticCurves:
 
 def item_model(analysis: Analysis) -> ItemModel:
     """The model that an analysis names."""
+    if analysis.model == "grm":
+        return Graded()
+    if analysis.model in ("pcm", "gpcm"):
+        return PartialCredit(unit_slopes=not analysis.has_slopes)
     if analysis.model != "3pl":
         return Logistic(unit_slopes=analysis.model == "rasch")
     guessing = None if analysis.guessing == "estimate" else analysis.guessing

@@ -37,8 +37,8 @@ class LinkedCalibration:
         return self._contrasts(rows, anchor, ~anchor | (anchor.sum(axis=1) > absorbed)[:, None])
 
     def single_anchors(self, rows: Ints) -> Contrasts:
-        """Every linking makes a lone anchor item equal across groups, as a joint fit does."""
-        if not self.textbook:
+        """Every linking makes a lone binary item equal across groups, as a joint fit does."""
+        if not self.textbook and not self.scales.present[..., 2:].any():
             return self.source.single_anchors(rows)
         testable = self.testable[rows]
         result = Contrasts.blank((*testable.shape, testable.shape[1]), self.n_contrasted)
@@ -92,7 +92,7 @@ def _by_difficulty(pairs: Pairs, p: int) -> tuple[Floats, Floats]:
     items = pairs.values.reshape(*pairs.values.shape[:-1], 2, p)
     slope, difficulty = items[..., :1], -items[..., 1:] / items[..., :1]
     jacobian = -np.eye(p) / slope[..., None]
-    jacobian[..., 0, 0], jacobian[..., 1:, 0] = 1, -difficulty / slope
+    jacobian[..., 0, 0], jacobian[..., 1:, 0] = 1, -np.nan_to_num(difficulty) / slope
     signed = np.concatenate([-jacobian[..., 0, :, :], jacobian[..., 1, :, :]], axis=-1)
     difference = np.diff(np.concatenate([slope, difficulty], axis=-1), axis=-2)[..., 0, :]
     return difference, signed @ pairs.covariance @ signed.mT

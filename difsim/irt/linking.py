@@ -52,11 +52,11 @@ def link(scales: Scales, anchor: Mask, linking: Linking, model: ItemModel) -> Li
 
 
 def _match_moments(scales: Scales, anchor: Mask, unit_slopes: bool) -> Link:
-    """Give the anchor's difficulties one mean and SD. For a lone item's SD, take 1 / slope."""
+    """Give the anchor's thresholds one mean and SD. For a lone one's SD, take 1 / slope."""
     slope = scales.items[..., :1]
     difficulty = -scales.items[..., 1:] / slope  # (datasets, groups, items, p - 1)
-    weight = np.broadcast_to(anchor[:, None, :, None], difficulty.shape)
-    weight = weight / weight.sum(axis=(2, 3), keepdims=True)
+    counted = anchor[..., None] & (scales.present[..., 1:] | ~scales.testable[..., None])
+    weight = (counted / counted.sum(axis=(1, 2), keepdims=True))[:, None]
     mean = (weight * difficulty).sum(axis=(2, 3), keepdims=True)
     variance = (weight * (difficulty - mean) ** 2).sum(axis=(2, 3), keepdims=True)
     by_slope = (variance < 1e-20).any(axis=1, keepdims=True) | unit_slopes

@@ -18,11 +18,15 @@ REACH = 5.5  # the nodes cover this many standard deviations on each side
 
 
 class Likelihood:
-    """A dataset's (people, items) scores in each group, under an item model."""
+    """A dataset's (people, items) scores in each group, under an item model.
+
+    Each group must use every category of an item, up to its highest.
+    """
 
     def __init__(self, model: ItemModel, groups: Sequence[Ints]) -> None:
-        self.model = model
-        self.groups = [Patterns(scores, model.n_categories) for scores in groups]
+        tops = groups[0].max(axis=0)
+        self.model, self.present = model, model.parameters(tops)
+        self.groups = [Patterns(scores, int(tops.max()) + 1) for scores in groups]
 
 
 @dataclass(frozen=True)

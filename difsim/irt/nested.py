@@ -19,7 +19,6 @@ from difsim.irt.items import ItemModel, item_model
 from difsim.irt.marginal import Expansion, Likelihood, Point
 from difsim.irt.newton import Solution, foresee, maximise, observed_information
 from difsim.irt.scores import Scores
-from difsim.responses import Responses
 from difsim.status import Status
 
 # A climb ends when the next step would add less than this to a chi-square. That gain is counted.
@@ -36,10 +35,8 @@ class _Failed(Exception):
 class ConcurrentNestedFits:
     """See `difsim.irt.calibration.NestedFits`."""
 
-    def __init__(
-        self, calibration: ConcurrentCalibration, responses: Responses, analysis: Analysis
-    ) -> None:
-        self.calibration, self.responses, self.analysis = calibration, responses, analysis
+    def __init__(self, calibration: ConcurrentCalibration, analysis: Analysis) -> None:
+        self.calibration, self.analysis = calibration, analysis
 
     def likelihood_ratios(
         self, rows: Ints, anchor: Mask, studied: Mask, effect: Effect
@@ -65,7 +62,7 @@ class ConcurrentNestedFits:
             if isinstance(fit, Status):
                 result.status[at] = fit
                 continue
-            groups = [group[row].T[fit.kept].T for group in self.responses.groups]
+            groups = [group.T[fit.kept].T for group in dataset.groups]
             neighbours = _Neighbours(model, groups, anchor[at, fit.kept], fit, self.analysis)
             for item in np.flatnonzero(studied[at, fit.kept]).tolist():
                 try:
@@ -88,7 +85,8 @@ class _Neighbours:
     ) -> None:
         self.model, self.anchor, self.fit = model, anchor, fit
         self.likelihood, self.information = Likelihood(model, groups), analysis.information
-        place, _ = unpack(Constraints(model, np.zeros_like(anchor)).place, fit.items.shape[2])
+        separate = Constraints(self.likelihood, np.zeros_like(anchor))
+        place, _ = unpack(separate.place, separate.p)
         self.own = place[FOCAL] != place[REFERENCE]  # the (items, p) that can differ by group
 
     def likelihood_ratio(self, item: int, effect: Effect) -> tuple[float, ...]:
@@ -118,14 +116,15 @@ class _Neighbours:
 
     @cached_property
     def _anchored_scores(self) -> Scores:
-        constraints = Constraints(self.model, self.anchor)
+        constraints = Constraints(self.likelihood, self.anchor)
         return Scores(
             self.likelihood, constraints, self.fit.vector, self.fit.expansion, self.information
         )
 
     def _start(self, item: int, ties: Mask) -> tuple[Constraints, Floats]:
-        constraints = Constraints(self.model, self.anchor & (np.arange(len(self.anchor)) != item))
-        _tie(constraints, item, ties)
+        equal = self.own & self.anchor[:, None]
+        equal[item] = ties
+        constraints = Constraints(self.likelihood, equal)
         start = constraints.impose(self.fit.vector)
         return constraints, foresee(self.fit.expansion, constraints, start, steps=1)[0]
 
@@ -149,7 +148,10 @@ class _Neighbours:
                 break
             if gain < LAST_GAIN:
                 return point.log_posterior + gain / 2
-            vector, last_gain = vector + constraints.spread(step), gain
+            vector, last_gain = (
+                vector + constraints.admissible(vector, step),
+                gain,
+            )
         return self._maximise(constraints, start).log_posterior
 
     def _maximise(self, constraints: Constraints, start: Floats) -> Solution:
@@ -164,12 +166,3 @@ class _Neighbours:
 def log_posterior(model: ItemModel, fit: Fit) -> float:
     """What the fit maximised. Without the prior, a tighter model could seem to fit better."""
     return fit.log_likelihood + model.log_prior(fit.items[REFERENCE])[0]
-
-
-def _tie(constraints: Constraints, item: int, ties: Mask) -> None:
-    """Make some of a free item's parameters equal across groups."""
-    place, _ = unpack(constraints.place, constraints.p)
-    spare = place[FOCAL, item, ties]
-    place[FOCAL, item, ties] = place[REFERENCE, item, ties]
-    constraints.place -= np.searchsorted(spare, constraints.place)
-    constraints.free = np.delete(constraints.free, spare)

@@ -78,12 +78,13 @@ def foresee(
     curvature = observed_information(expansion)
     for _ in range(steps):
         offset = (constraints.standardise(vector) - expansion.items).reshape(2, -1, 1)
+        offset[np.isnan(offset)] = 0
         gradient = expansion.gradient.ravel() - (curvature @ offset).ravel()
         jacobian = constraints.jacobian(vector)
         information = pull_back(curvature, jacobian)
         gradient = gradient @ jacobian.reshape(len(gradient), -1)
         step, _ = _ascent(information, gradient)
-        vector = vector + constraints.spread(step)
+        vector = vector + constraints.admissible(vector, step)
     return vector, information
 
 
@@ -121,7 +122,7 @@ def _line_search(
     likelihood: Likelihood, constraints: Constraints, vector: Floats, point: Point, step: Floats
 ) -> tuple[Floats, Point] | None:
     """Halve the step until it climbs, to within the error of the quadrature."""
-    change = constraints.spread(step)
+    change = constraints.admissible(vector, step)
     floor = point.log_posterior - 1e-8 * abs(point.log_posterior)
     for _ in range(12):
         trial = Point(likelihood, constraints.standardise(vector + change))

@@ -17,33 +17,37 @@ from difsim.status import Status
 
 @dataclass(frozen=True)
 class Scales(Batched):
-    """Each group's slope and intercepts, p in all. An untestable item is 1s, with no variance."""
+    """Each group's slope and intercepts, p in all. What is not present is 1, with no variance."""
 
     items: Floats  # (datasets, groups, items, p)
     shared: Floats  # (datasets, groups, items, ...), parameters such as logit(c) that no link moves
     covariance: Floats  # (datasets, groups * items * p, groups * items * p)
-    testable: Mask
+    present: Mask  # (datasets, items, p), the parameters of the testable items
     status: Ints
+
+    @property
+    def testable(self) -> Mask:
+        return self.present[..., 1]
 
     @classmethod
     def of(cls, fits: Separate, unit_slopes: bool) -> Self:
         items, covariance = fits.parameters, fits.covariance
-        testable = ~np.isnan(items[:, 0, :, 0]) & (fits.status == Status.OK)[:, None]
         if unit_slopes:  # the fits hold difficulties, which are minus the intercepts
-            items = np.concatenate([np.ones_like(items[..., :1]), -items], axis=-1)
+            items = np.concatenate([1 + 0 * items[..., :1], -items], axis=-1)
             at = np.flatnonzero(np.arange(items[0].size) % items.shape[-1])
             covariance = np.zeros((len(items), items[0].size, items[0].size))
             covariance[:, at[:, None], at] = fits.covariance
         covariance[fits.status != Status.OK] = 0
-        items = np.where(testable[:, None, :, None], items, 1)
-        return cls(items, items[..., :0], covariance, testable, fits.status)
+        present = ~np.isnan(items[:, 0]) & (fits.status == Status.OK)[:, None, None]
+        items = np.where(present[:, None], items, 1)
+        return cls(items, items[..., :0], covariance, present, fits.status)
 
     def rough_link(self, anchor: Mask) -> Floats:
         """The (datasets, 2) link that matches the anchor's parameters by least squares."""
         reference, focal = self.items.swapaxes(0, 1)
         anchor = anchor | ~anchor.any(axis=1, keepdims=True)  # a failed fit has no testable item
         weight = anchor * focal[..., 0] / (anchor * focal[..., 0] ** 2).sum(axis=1, keepdims=True)
-        gap = (reference - focal)[..., 1:].mean(axis=-1)
+        gap = (reference - focal)[..., 1:].sum(axis=-1) / self.present[..., 1:].sum(-1).clip(1)
         return np.stack(
             [1 + (weight * (reference - focal)[..., 0]).sum(1), (weight * gap).sum(1)], axis=1
         )
@@ -55,20 +59,23 @@ class Scales(Batched):
         return matrix
 
     def linked(self, link: Floats) -> Floats:
-        """``items`` on the reference scale."""
+        """``items`` on the reference scale. The intercepts that an item lacks are NaN."""
         focal = self.items[:, FOCAL] @ self.change(link).mT
-        return np.stack([self.items[:, REFERENCE], focal], axis=1)
+        items = np.stack([self.items[:, REFERENCE], focal], axis=1)
+        np.copyto(items[..., 2:], np.nan, where=~self.present[:, None, :, 2:])
+        return items
 
     def drift(self) -> Floats:
         """The linked focal items' derivatives by the link, as (datasets, items, p, 2)."""
         moves = np.eye(2)[np.minimum(np.arange(self.items.shape[-1]), 1)]
-        return (self.items[:, FOCAL, :, 0] * self.testable)[..., None, None] * moves
+        return (self.items[:, FOCAL, :, :1] * self.present)[..., None] * moves
 
     def subtract(self, link: Floats, terms: Floats) -> Floats:
         """Linked focal minus reference, down the rows of (datasets, groups * items * p, ...)."""
         n_datasets, _, n_items, p = self.items.shape
         terms = terms.reshape(n_datasets, 2, n_items, p, -1)
         difference = self.change(link)[:, None] @ terms[:, FOCAL] - terms[:, REFERENCE]
+        difference *= self.present[..., None]
         return difference.reshape(n_datasets, n_items * p, -1)
 
     def precision(self, link: Floats) -> Floats:

@@ -41,7 +41,9 @@ class Scores:
         if np.linalg.eigvalsh(information)[0] <= 0:
             score, information = self._efficient(at, self._cross_product)
         covariance = np.linalg.inv(information)
-        values, intercepts = self.expansion.items[FOCAL, item], self.likelihood.model.intercepts
+        values, intercepts = self.expansion.items[FOCAL, item], np.zeros_like(freed)
+        intercepts[self.likelihood.model.intercepts] = True
+        intercepts &= self.likelihood.present[item]
         change = intercepts / (-values[0] * intercepts.sum())  # of -mean(intercepts) / slope
         change[0] = values[intercepts].mean() / values[0] ** 2
         change = self.focal_sd * change[freed]
@@ -65,8 +67,8 @@ class Scores:
     def _observed(self) -> tuple[Floats, Floats]:
         """With each answer's curvature replaced by its expectation given ability.
 
-        That changes nothing under the 2PL. Under the 3PL, curvature that follows the residuals
-        makes the test reject too often.
+        That matters to the graded model and to the 3PL, under which curvature that follows the
+        residuals makes the test reject too often.
         """
         model, items = self.likelihood.model, self.expansion.items
         nodes, log_weights = grid(model.peak_information(items))

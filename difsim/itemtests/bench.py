@@ -99,7 +99,7 @@ class Bench:
                 return WaldTester(self.calibration(analysis), analysis)
             case "lr" | "score":
                 equal = self.calibration(replace(analysis, anchoring="equal"))
-                return NestedTester(equal, nested_fits(engine, self.responses, analysis), analysis)
+                return NestedTester(equal, nested_fits(engine, analysis), analysis)
             case "lord" | "lord-textbook":
                 linked = LinkedCalibration(engine, self.scales(analysis), analysis)
                 return WaldTester(_Remembering(linked), analysis)
@@ -114,6 +114,8 @@ def obstacle(analysis: Analysis, anchor_length: int | None = None) -> str | None
     ``anchor_length`` is the shortest anchor that the method tests against, where that is known.
     """
     test, rasch = analysis.test, analysis.model in ("rasch", None)
+    if analysis.estimator == "cml" and analysis.model == "pcm":
+        return 'estimator: cml is offered for right/wrong items only; set estimator = "mml"'
     if analysis.estimator == "cml" and not rasch:
         return (
             f"estimator: cml conditions on the raw score, which under the {analysis.model} does "
@@ -132,8 +134,9 @@ def obstacle(analysis: Analysis, anchor_length: int | None = None) -> str | None
         return f'adjust: {test} gives no joint covariance for max-t; set adjust = "holm"'
     if test not in MODEL_TESTS:  # a user's own
         return None
-    if analysis.model == "rasch" and analysis.effect == "non-uniform":
-        return 'effect: a Rasch fit has no slope to test; set model = "2pl"'
+    if not analysis.has_slopes and analysis.effect == "non-uniform":
+        sloped = "2pl" if rasch else "gpcm"
+        return f'effect: a Rasch fit has no slope to test; set model = "{sloped}"'
     if analysis.anchoring == "mean" and test != "wald":
         reason = {
             "wald-uncorrelated": "leaves out a covariance that separate fits do not have",

@@ -23,6 +23,7 @@ class NestedTester:
             calibration.testable,
             analysis.effect,
         )
+        self.has_slopes = analysis.has_slopes
         self.compare = fits.scores if analysis.test == "score" else fits.likelihood_ratios
         # Scoring a whole anchor takes one fit, so long as the estimates come from it too.
         self.one_step = analysis.test == "score" and analysis.effect != "non-uniform"
@@ -54,9 +55,13 @@ class NestedTester:
 
     @cached_property
     def _single_anchors(self) -> Tests:
-        """Item j against l, and l against j, compare the same two models."""
+        """If both have one threshold, j against l and l against j compare the same two models."""
         n_datasets, n_items = self.testable.shape
-        later = np.triu(self.testable[:, None] & self.testable[..., None], 1)
+        parameters = self.calibration.separate(np.arange(n_datasets)).parameters[:, 0]
+        binary = np.isnan(parameters[..., 1 + self.has_slopes :]).all(axis=-1)
+        mirrored = binary[:, None] & binary[..., None]
+        later = self.testable[:, None] & self.testable[..., None] & ~np.eye(n_items, dtype=bool)
+        later &= ~np.tril(mirrored)
         found = ChiSquares.blank((n_datasets, n_items, n_items))
         rows, anchors = np.nonzero(later.any(axis=2))
         lone = anchors[:, None] == np.arange(n_items)
@@ -64,13 +69,11 @@ class NestedTester:
         np.maximum.at(found.status, rows, half.status)
         for whole, values in (found.statistic, half.statistic), (found.df, half.df):
             whole[rows, anchors] = values
-            whole[:] = np.fmax(whole, whole.mT)
+            np.fmax(whole, whole.mT, out=whole, where=mirrored)
         return _tests(found, self.calibration.single_anchors(np.arange(n_datasets)))
 
 
 def _tests(found: ChiSquares, estimates: Contrasts | ChiSquares) -> Tests:
-    p_value = np.full_like(found.statistic, np.nan)
-    for df in np.unique(found.df[found.df > 0]):
-        p_value[found.df == df] = chi_square_tail(found.statistic[found.df == df], int(df))
+    p_value = chi_square_tail(found.statistic, found.df)
     status = np.maximum(found.status, estimates.status)
     return Tests(found.statistic, p_value, estimates.estimate, estimates.se, status)

@@ -1,8 +1,8 @@
 """Bechger and Maris's (2015) test of whether there is any DIF at all, which needs no anchor.
 
 Under Rasch it is the Wald test that every difference between two items' difficulties is the same in
-both groups. With free slopes that Wald test rejects far too seldom, so the same hypothesis, that
-one change of scale makes every item equal, is tested by its likelihood ratio.
+both groups. With free slopes or ordered scores that Wald test rejects far too seldom, so the same
+hypothesis, that one change of scale makes every item equal, is tested by its likelihood ratio.
 """
 
 from typing import NamedTuple, get_args
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from difsim.batch import Floats, Ints, Mask
-from difsim.design import Analysis, Model
+from difsim.design import ORDERED_MODELS, Analysis, Model
 from difsim.errors import DifsimError, suggest
 from difsim.irt.concurrent import ConcurrentCalibration
 from difsim.irt.constraints import FOCAL
@@ -20,7 +20,7 @@ from difsim.irt.engines import Engine, calibrate, separate_scales
 from difsim.irt.items import item_model
 from difsim.irt.nested import log_posterior
 from difsim.itemtests.tester import Tests
-from difsim.responses import MISSING, Responses
+from difsim.responses import MAX_CATEGORIES, MISSING, Responses
 from difsim.status import Status
 
 
@@ -33,10 +33,11 @@ class Omnibus(NamedTuple):
 
 
 def omnibus_test(reference: ArrayLike, focal: ArrayLike, model: Model = "rasch") -> Omnibus:
-    """Test two groups' (people, items) scores of 0, 1 or NaN. Rasch is fitted by CML."""
+    """Test two groups' (people, items) scores, from 0 up or NaN. Rasch is fitted by CML."""
     if model not in get_args(Model):
         raise DifsimError(f"unknown model {model!r}. {suggest(str(model), get_args(Model))}")
-    groups = [_scores(reference, "reference"), _scores(focal, "focal")]
+    top = MAX_CATEGORIES - 1 if model in ORDERED_MODELS else 1
+    groups = [_scores(reference, "reference", top), _scores(focal, "focal", top)]
     if len({scores.shape[1] for scores in groups}) > 1:
         raise DifsimError("the groups have different numbers of items; give both the same columns")
     analysis = Analysis(model=model, estimator="cml" if model == "rasch" else "mml")
@@ -57,7 +58,9 @@ def omnibus(engine: Engine, analysis: Analysis) -> tuple[Floats, Floats, Ints]:
     varies = np.einsum("dii->di", scales.covariance).reshape(scales.items.shape)[:, FOCAL] > 0
     df = varies.sum(axis=(1, 2)) - (1.0 if model.unit_slopes else 2.0)
     statistic, status = np.full(len(df), np.nan), scales.status
-    if isinstance(engine, ConcurrentCalibration) and not model.unit_slopes:
+    if isinstance(engine, ConcurrentCalibration) and (
+        analysis.has_slopes or scales.items.shape[-1] > 2
+    ):
         for row in np.flatnonzero(df > 0):
             dataset = engine.datasets[row]
             free, equal = dataset.separate, dataset.anchored(scales.testable[row])
@@ -106,13 +109,16 @@ class OmnibusTester:
         return np.zeros((*order.shape, self.testable.shape[1]), bool)
 
 
-def _scores(group: ArrayLike, name: str) -> Ints:
+def _scores(group: ArrayLike, name: str, top: int) -> Ints:
+    allowed = "0, 1" if top == 1 else f"whole numbers from 0 to {top}"
     try:
         scores = np.asarray(group, float)
     except (TypeError, ValueError) as error:
-        raise DifsimError(f"{name}: scores should be 0, 1 or NaN ({error})") from None
+        raise DifsimError(f"{name}: scores should be {allowed} or NaN ({error})") from None
     if scores.ndim != 2 or not scores.size:
         raise DifsimError(f"{name}: give a table with a row for each person and a column an item")
-    if (stray := scores[(scores != 0) & (scores != 1) & ~np.isnan(scores)]).size:
-        raise DifsimError(f"{name}: scores should be 0, 1 or NaN for missing, not {stray[0]:g}")
+    if (stray := scores[~np.isin(scores, range(top + 1)) & ~np.isnan(scores)]).size:
+        raise DifsimError(
+            f"{name}: scores should be {allowed} or NaN for missing, not {stray[0]:g}"
+        )
     return np.nan_to_num(scores, nan=MISSING).astype(np.int8)

@@ -17,7 +17,9 @@ class WaldTester:
     def __init__(self, calibration: Calibration, analysis: Analysis) -> None:
         self.calibration = calibration
         self.uncorrelated = analysis.test == "wald-uncorrelated"
-        self.effect = analysis.effect
+        # The slope comes first, where there is one.
+        tested = {"non-uniform": slice(1), "uniform": slice(analysis.has_slopes, None)}
+        self.tested = tested.get(analysis.effect, slice(None))
 
     @property
     def testable(self) -> Mask:
@@ -51,7 +53,7 @@ class WaldTester:
         p_value = chi_square_tail(statistic, df)
         return Tests(statistic, p_value, contrasts.estimate, contrasts.se, contrasts.status)
 
-    def _chi_square(self, contrasts: Contrasts) -> tuple[Floats, int]:
+    def _chi_square(self, contrasts: Contrasts) -> tuple[Floats, Ints | int]:
         """d' S⁻¹ d, as a sum over the parameters, each given those before it."""
         difference = contrasts.difference
         covariance = contrasts.uncorrelated if self.uncorrelated else contrasts.covariance
@@ -65,14 +67,21 @@ class WaldTester:
             regression = covariance[..., 1:, 0] / variance[..., None]
             difference = difference[..., 1:] - regression * difference[..., :1]
             covariance = covariance[..., 1:, 1:] - regression[..., None] * covariance[..., :1, 1:]
-        # The slope comes first, where there is one.
-        if len(parts) > 1 and self.effect != "total":
-            parts = parts[:1] if self.effect == "non-uniform" else parts[1:]
-        return sum(parts[1:], parts[0]), len(parts)
+        statistic, *others = parts[self.tested]
+        if not others:
+            return statistic, 1
+        present = ~np.isnan(contrasts.difference[..., self.tested][..., 1:])
+        others = [np.where(present[..., at], part, 0) for at, part in enumerate(others)]
+        return sum(others, statistic), 1 + present.sum(axis=-1)
 
 
-def chi_square_tail(statistic: Floats, df: int) -> Floats:
+def chi_square_tail(statistic: Floats, df: Ints | Floats | int) -> Floats:
     """The p-value. The general function is up to fifty times slower than the special cases."""
+    if not isinstance(df, int):
+        p_value = np.full(statistic.shape, np.nan)
+        for n in np.unique(df[df > 0]):
+            p_value[df == n] = chi_square_tail(statistic[df == n], int(n))
+        return p_value
     if df == 1:
         return special.erfc(np.sqrt(statistic / 2))
     return np.exp(-statistic / 2) if df == 2 else special.chdtrc(df, statistic)

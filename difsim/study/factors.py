@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import ConfigDict, Field, PlainValidator, TypeAdapter, WrapValidator
 
-from difsim.design import Condition, Model, Shape
+from difsim.design import LAST, ORDERED_MODELS, UNIT_SLOPE_MODELS, Condition, Model, Shape
+from difsim.responses import MAX_CATEGORIES
 from difsim.study import limits
 from difsim.study.section import Count, Number, Section, Word
 
@@ -52,6 +53,39 @@ def _dif_items(value: Any) -> Any:
     return _item_set(value)
 
 
+_COUNTS = TypeAdapter[Any](list[Annotated[Count, Field(ge=2, le=MAX_CATEGORIES)]])
+_THRESHOLDS = TypeAdapter[Any](list[Annotated[Count, Field(ge=1, lt=MAX_CATEGORIES)]])
+
+
+def _words(level: Any) -> list[Any]:
+    if isinstance(level, str):
+        return level.casefold().replace(",", " ").split()
+    return list(level) if isinstance(level, list | tuple) else [level]
+
+
+def _category_counts(level: Any) -> int | str:
+    """One count for all items, or the items' own, as in "2 2 5"."""
+    if not (counts := _COUNTS.validate_python(_words(level))):
+        raise ValueError("give a number of categories")
+    return counts[0] if len(set(counts)) == 1 else " ".join(map(str, counts))
+
+
+def _categories(value: Any) -> Any:
+    if isinstance(value, list | tuple) and len(set(map(str, value))) < len(value):
+        raise ValueError("a level is listed twice. For the items' own counts, write [[2, 2, 5]]")
+    return _one_or_several(value, _category_counts)
+
+
+def _threshold_set(level: Any) -> str:
+    words = ["1" if word == "first" else word for word in _words(level)]
+    if words == ["all"]:
+        return "all"
+    if not words or any(isinstance(w, str) and w != "last" and not w.isdigit() for w in words):
+        raise ValueError(f'should be "all", "first", "last" or numbers, not {level!r:.60}')
+    numbers = _THRESHOLDS.validate_python([word for word in words if word != "last"])
+    return " ".join([*map(str, sorted(set(numbers))), *["last"] * ("last" in words)])
+
+
 class Data(Section):
     """The factors of a study. The fields are documented in docs/studies.md."""
 
@@ -62,6 +96,7 @@ class Data(Section):
     n_reference: Factor[GroupSize] | None = None
     n_focal: Factor[GroupSize] | None = None
     n_items: Factor[Annotated[Count, Field(ge=3, le=limits.ITEMS)]]
+    categories: Annotated[Any, PlainValidator(_categories)] = None
     impact: Factor[Logit] = 0.0
     focal_sd: Factor[Annotated[Number, Field(ge=0.1, le=5)]] = 1.0
     reference_shape: Factor[Word[Shape]] = "normal"
@@ -71,6 +106,9 @@ class Data(Section):
     dif_size: Factor[Logit] = 0.0
     dif_sd: Factor[Annotated[Number, Field(ge=0, le=5)]] = 0.0
     dif_slope: Factor[Logit] = 0.0
+    dif_thresholds: Annotated[Any, PlainValidator(lambda v: _one_or_several(v, _threshold_set))] = (
+        "all"
+    )
     balance: Factor[Word[Literal["one-sided", "balanced", "dominant", "random"]]] = "one-sided"
     scaling: Factor[Annotated[Number, Field(ge=0.1, le=5)]] = 1.0
     missing: Factor[Annotated[Number, Field(ge=0, lt=1)]] = 0.0
@@ -91,7 +129,7 @@ class Data(Section):
         return {key: getattr(self, key) for key in self.key_order}
 
     def grid(self) -> dict[Condition, Levels]:
-        """Cross the factors. Without DIF items, the factors that describe DIF have one level."""
+        """Cross the factors. One that a condition has no use for has a single level there."""
         axes = {
             key: value if isinstance(value, tuple) else (value,)
             for key, value in self.written().items()
@@ -99,13 +137,22 @@ class Data(Section):
         }
         if (size := math.prod(map(len, axes.values()))) > limits.CONDITIONS:
             raise ValueError(f"data: {size:,} conditions; the limit is {limits.CONDITIONS:,}")
+        if ORDERED_MODELS.keys().isdisjoint(axes.get("model", ())):
+            for key, level in _BINARY.items():
+                if set(axes.get(key, [level])) != {level}:
+                    raise ValueError(f"data.{key}: this needs the model grm, pcm or gpcm")
+        counts_are_text = any(type(level) is str for level in axes.get("categories", ()))
         grid: dict[Condition, Levels] = {}
         for combination in product(*axes.values()):
             levels = dict(zip(axes, combination, strict=True))
             condition = self._condition(levels)
             if not condition.dif_items:
                 levels |= {key: _NO_DIF[key] for key in levels.keys() & _NO_DIF.keys()}
+            if condition.model not in ORDERED_MODELS:
+                levels |= {key: _BINARY[key] for key in levels.keys() & _BINARY.keys()}
             levels = {key: _tidy(key, level) for key, level in levels.items()}
+            if counts_are_text:
+                levels["categories"] = str(levels["categories"])
             if (first := grid.setdefault(condition, levels)) != levels:
                 raise ValueError(
                     f"data.dif_percent: {first['dif_percent']:g}% and {levels['dif_percent']:g}% "
@@ -125,9 +172,17 @@ class Data(Section):
             values |= _NO_DIF
         elif levels.keys().isdisjoint({"dif_size", "dif_sd", "dif_slope", "generator"}):
             raise ValueError("data.dif_size: there are DIF items, so give dif_size or dif_slope")
+        counts, thresholds = values.pop("categories", None), values.pop("dif_thresholds", "all")
+        if values.get("model") in ORDERED_MODELS:
+            values["categories"] = (
+                tuple(map(int, counts.split())) if type(counts) is str else counts
+            )
+            numbers = thresholds.replace("all", "").replace("last", str(LAST)).split()
+            values["dif_thresholds"] = tuple(map(int, numbers))
         condition = Condition(**values)
-        if condition.dif_slope and condition.model == "rasch":
-            raise ValueError('data.dif_slope: Rasch items have no slope; set model = "2pl"')
+        if condition.dif_slope and condition.model in UNIT_SLOPE_MODELS:
+            sloped = "2pl" if condition.model == "rasch" else "gpcm"
+            raise ValueError(f'data.dif_slope: Rasch items have no slope; set model = "{sloped}"')
         if condition.booklets == 2 or condition.booklets > condition.n_items:
             raise ValueError("data.booklets: give 1 for none, or from 3 to the number of items")
         size = max(condition.n_reference, condition.n_focal) * condition.n_items
@@ -168,7 +223,14 @@ class Data(Section):
         return items
 
 
-_NO_DIF = {"dif_size": 0.0, "dif_sd": 0.0, "dif_slope": 0.0, "balance": "none"}
+_NO_DIF: Levels = {
+    "dif_size": 0.0,
+    "dif_sd": 0.0,
+    "dif_slope": 0.0,
+    "dif_thresholds": "all",
+    "balance": "none",
+}
+_BINARY: Levels = {"categories": 2, "dif_thresholds": "all"}
 
 
 def _tidy(key: str, level: Any) -> Any:

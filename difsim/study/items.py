@@ -2,29 +2,35 @@
 
 import math
 import re
+from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, PlainValidator, TypeAdapter, ValidationInfo, model_validator
+import numpy as np
+from pydantic import ConfigDict, PlainValidator, TypeAdapter, model_validator
 
-from difsim.design import Distribution, Function, ItemParameter, ItemSource
+from difsim.design import Condition, Distribution, Function, ItemParameter, ItemSource
 from difsim.errors import suggest
+from difsim.responses import MAX_CATEGORIES
+from difsim.simulate import n_categories
 from difsim.study.files import read_rows
 from difsim.study.section import Number, Section
 
 COLUMNS = {"a": ("a", "discrimination"), "b": ("b", "difficulty"), "c": ("c", "guessing")}
-BOUNDS = {"a": (0.01, 10.0), "b": (-20.0, 20.0), "c": (0.0, 0.99)}
+BOUNDS = {"a": (0.01, 10.0), "b": (-20.0, 20.0), "c": (0.0, 0.99), "gap": (0.01, 10.0)}
 FAMILIES = {
     "a": ("lognormal", "uniform", "normal"),
     "b": ("normal", "uniform"),
     "c": ("beta", "uniform"),
+    "gap": ("uniform", "lognormal"),
 }
+THRESHOLDS = [f"b{number}" for number in range(1, MAX_CATEGORIES)]
+BLANKS = ("", "na", "nan", "n/a", "-", ".")  # where an item has no such threshold
 
 _NUMBERS = TypeAdapter[Any](Number | tuple[Number, ...])
 
 
-def _parameter(value: Any, info: ValidationInfo) -> ItemParameter:
-    name = str(info.field_name)
+def _parameter(value: Any, name: str) -> ItemParameter:
     if isinstance(value, str):
         return _distribution(name, value)
     numbers = _NUMBERS.validate_python(value)
@@ -56,11 +62,24 @@ def _distribution(name: str, text: str) -> Distribution:
     return Distribution(family, first, second)
 
 
-Parameter = Annotated[Any, PlainValidator(_parameter)]
+def _thresholds(columns: list[Any]) -> tuple[ItemParameter, ...]:
+    """A list may have nan or None for an item with fewer categories."""
+
+    def column(values: Any) -> ItemParameter:
+        if not isinstance(values, list | tuple):
+            return _parameter(values, "b")
+        known = [value is not None and value == value for value in values]
+        numbers: Any = _parameter([v if k else 0 for v, k in zip(values, known, strict=True)], "b")
+        return tuple(number if k else None for number, k in zip(numbers, known, strict=True))
+
+    return tuple(map(column, columns))
+
+
+Parameter = Annotated[Any, PlainValidator(lambda v, info: _parameter(v, str(info.field_name)))]
 
 
 class Items(Section):
-    """Item parameters. A file's columns are read into ``a``, ``b`` and ``c``."""
+    """Item parameters. A file's columns become keys, and b1, b2, ... become ``thresholds``."""
 
     model_config = ConfigDict(title="under [items]")
 
@@ -68,26 +87,82 @@ class Items(Section):
     a: Parameter = None
     b: Parameter = None
     c: Parameter = None
+    thresholds: Annotated[Any, PlainValidator(_thresholds)] = ()
+    gap: Parameter = None
     sample: bool = False
 
     @classmethod
+    def known_keys(cls) -> list[str]:
+        return [key for key in super().known_keys() if key != "thresholds"] + THRESHOLDS
+
+    @classmethod
     def prepare(cls, table: dict[str, Any], folder: Path) -> dict[str, Any]:
-        if "file" not in table:
-            return table
-        try:
-            columns = _read_columns(folder / Path(str(table.pop("file"))).expanduser())
-        except ValueError as error:
-            raise ValueError(f"file: {error}") from error
-        return columns | table
+        if "file" in table:
+            try:
+                table = _read_columns(folder / Path(str(table.pop("file"))).expanduser()) | table
+            except ValueError as error:
+                raise ValueError(f"file: {error}") from error
+        rows = table.get("b")
+        if isinstance(rows, list | tuple) and any(isinstance(row, list | tuple) for row in rows):
+            if "b1" in table:
+                raise ValueError("give either a list of thresholds for each item in b, or b1, b2")
+            rows = [row if isinstance(row, list | tuple) else [row] for row in table.pop("b")]
+            if max(map(len, rows)) > len(THRESHOLDS):
+                raise ValueError(f"an item in b is past the limit of {len(THRESHOLDS)} thresholds")
+            table |= dict(zip(THRESHOLDS, zip_longest(*rows), strict=False))
+        given = [key for key in THRESHOLDS if key in table]
+        if skipped := [key for key in THRESHOLDS[: len(given)] if key not in table]:
+            raise ValueError(f"there is {given[-1]}, but no {skipped[0]}")
+        return table | ({"thresholds": [table.pop(key) for key in given]} if given else {})
 
     @model_validator(mode="after")
     def _check_table(self) -> Self:
-        lengths = {len(p) for p in (self.a, self.b, self.c) if isinstance(p, tuple)}
+        columns = (self.a, self.b, self.c, self.gap, *self.thresholds)
+        lengths = {len(p) for p in columns if isinstance(p, tuple)}
         if len(lengths) > 1:
             raise ValueError(f"a, b and c list different numbers of items: {sorted(lengths)}")
         if self.sample and not lengths:
             raise ValueError("sample needs a file, or lists of parameters, to sample from")
+        if self.thresholds and self.gap is not None:
+            raise ValueError("gap spaces the thresholds around b, so leave it out beside b1, b2")
+        for item, row in enumerate(self.threshold_rows(), 1):
+            if row[0] is None or any(a is None and b is not None for a, b in pairwise(row)):
+                raise ValueError(
+                    f"item {item} has no b{row.index(None) + 1}; only its last may be blank"
+                )
         return self
+
+    def threshold_rows(self) -> list[list[Any]]:
+        """Each item's b1, b2, ...: numbers, distributions or None. Without a table, one row."""
+        n_rows = self.source(()).n_rows or 1
+        columns = [p if isinstance(p, tuple) else (p,) * n_rows for p in self.thresholds]
+        return [list(row) for row in zip(*columns, strict=True)]
+
+    def check_thresholds(self, condition: Condition) -> None:
+        """Raise a ValueError unless an ordered model's items can be as the condition asks."""
+        tops, sampled = n_categories(condition) - 1, False
+        if self.thresholds and condition.generator == "irt":
+            rows = self.threshold_rows()[: None if (sampled := self.sample) else condition.n_items]
+            for item, row in enumerate(rows, 1):
+                fixed = [value for value in row if isinstance(value, float)]
+                if condition.model == "grm" and fixed != sorted(set(fixed)):
+                    raise ValueError(
+                        f"items: the thresholds of a graded item must rise, and item {item} has "
+                        f"{fixed}. For intercepts d, give b = -d / a"
+                    )
+            given = np.array([len(row) - row.count(None) for row in rows])
+            given = given[:, None] if sampled else np.resize(given, condition.n_items)
+            if condition.categories and (given != tops).any():
+                raise ValueError(
+                    "data.categories: the thresholds under [items] differ; leave it out"
+                )
+            tops = np.full(condition.n_items, given.min()) if sampled else given
+        for item in condition.dif_items:
+            if (wanted := max(condition.dif_thresholds, default=0)) > tops[item - 1]:
+                raise ValueError(
+                    f"data.dif_thresholds: item {item} {'may have' if sampled else 'has'} only "
+                    f'{tops[item - 1] + 1} categories, so no threshold {wanted}; try "last"'
+                )
 
     def source(self, generators: tuple[Function, ...]) -> ItemSource:
         given = {key: getattr(self, key) for key in self.model_fields_set}
@@ -96,6 +171,7 @@ class Items(Section):
     def written(self) -> dict[str, Any]:
         """The section as plain values, with no file to read."""
         values = {key: getattr(self, key) for key in sorted(self.model_fields_set)}
+        values |= dict(zip(THRESHOLDS, values.pop("thresholds", ()), strict=False))
         return {
             key: f"{p.family}({p.first!r}, {p.second!r})" if isinstance(p, Distribution) else p
             for key, p in values.items()
@@ -103,17 +179,24 @@ class Items(Section):
 
 
 def _read_columns(path: Path) -> dict[str, Any]:
-    rows = read_rows(path, COLUMNS["b"])
+    rows = read_rows(path, (*COLUMNS["b"], "b1"))
     if not rows:
         raise ValueError(f"{path} has no items below its header")
     header = next(iter(rows.values()))
-    columns: dict[str, list[float]] = {}
+    columns: dict[str, list[float | None]] = {}
     for name, spellings in COLUMNS.items():
         for column in [spelling for spelling in spellings if spelling in header][:1]:
             columns[name] = [
                 _read_number(name, row[column], f"{path}, line {line}")
                 for line, row in rows.items()
             ]
+    for name in filter(header.__contains__, THRESHOLDS):
+        columns[name] = [
+            None
+            if row[name].casefold() in BLANKS
+            else _read_number("b", row[name], f"{path}, line {line}")
+            for line, row in rows.items()
+        ]
     return columns
 
 

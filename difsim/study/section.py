@@ -50,12 +50,17 @@ class Section(BaseModel):
         known: dict[str, Any] = {}
         for written, value in table.items():
             key = fold(str(written)).replace("-", "_")
-            if key not in cls.model_fields:
+            if key not in cls.known_keys():
                 raise ValueError(f"unknown key {written!r}. {cls.advise(key)}")
             if key in known:
                 raise ValueError(f"the key {key!r} is given twice")
             known[key] = value
         return cls.prepare(known, (info.context or {}).get("folder", Path()))
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        """What a study may write in the table."""
+        return list(cls.model_fields)
 
     @classmethod
     def prepare(cls, table: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -65,10 +70,10 @@ class Section(BaseModel):
     @classmethod
     def advise(cls, key: str) -> str:
         """Say what an unknown key may have been meant for."""
-        homes = [home for home in Section.__subclasses__() if key in home.model_fields]
+        homes = [home for home in Section.__subclasses__() if key in home.known_keys()]
         if homes and (place := homes[0].model_config.get("title")):
             return f"It belongs {place}."
-        return suggest(key, cls.model_fields)
+        return suggest(key, cls.known_keys())
 
 
 def explain(error: ValidationError) -> str:

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from difsim.cells import check_feasible
-from difsim.design import Condition, Function, ItemSource, Procedure
+from difsim.design import ORDERED_MODELS, Condition, Function, ItemSource, Procedure
 from difsim.errors import StudyError, suggest
 from difsim.study import limits
 from difsim.study.analysis import AnalysisKeys, MethodEntry
@@ -154,13 +154,16 @@ class Study(Section):
                 f"data.generator: {condition.generator!r} is not under [functions]. "
                 + suggest(condition.generator, generators)
             )
-        n_rows = self.item_source.n_rows
-        if n_rows is None:
-            return
-        if n_rows < condition.n_items:
+        n_rows, ordered = self.item_source.n_rows, condition.model in ORDERED_MODELS
+        if n_rows is not None and n_rows < condition.n_items:
             raise ValueError(f"data.n_items: {condition.n_items} items, but [items] has {n_rows}")
+        if ordered:
+            self.items.check_thresholds(condition)
+        if n_rows is None and (ordered or not self.items.thresholds):
+            return
         # Beside a table, a default distribution would hide a misnamed column.
-        for name in {"rasch": "b", "2pl": "ab", "3pl": "abc"}[condition.model]:
+        needed = {"rasch": "b", "pcm": "b", "3pl": "abc"}.get(condition.model, "ab")
+        for name in needed.replace("b", "") if ordered and self.items.thresholds else needed:
             if getattr(self.items, name) is None:
                 raise ValueError(
                     f"items.{name}: the {condition.model} model needs it; "
