@@ -29,7 +29,7 @@ class Column:
 
     @classmethod
     def of(cls, cells: pd.Series, missing: Collection[Value] = ()) -> Self:
-        """Cells that differ only in letter case or spacing are one value, in its usual spelling."""
+        """Cells that differ only in case or spacing are one value, in its usual spelling."""
         codes, distinct = pd.factorize(cells)
         counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
         spelled = [value_of(cell) for cell in distinct]
@@ -48,7 +48,7 @@ class Column:
         counts = np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
         return dict(zip(self.values, counts.tolist(), strict=True))
 
-    def mapped(self, targets: Sequence[float], blank: float, dtype: Any) -> Any:
+    def mapped(self, targets: Sequence[object], blank: object, dtype: Any) -> Any:
         """Each row's entry of ``targets``, which has one for each value."""
         return np.array([*targets, blank], dtype)[self.codes]
 
@@ -79,7 +79,10 @@ def tidy(cell: object) -> str:
 
 
 def folded(value: Value) -> Value:
-    return value.casefold() if isinstance(value, str) else value
+    """What the spellings of one value share."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFKC", value).casefold().removesuffix(".")
+    return value
 
 
 def shown(value: Value) -> str:
@@ -92,7 +95,7 @@ def sort_key(value: Value) -> tuple[bool, Value]:
 
 def name_key(name: object) -> str:
     """What two spellings of one column's name share."""
-    return tidy(name).casefold().replace("_", " ")
+    return str(folded(tidy(name))).replace("_", " ")
 
 
 def find(wanted: object, names: Iterable[str], what: str = "column") -> str:

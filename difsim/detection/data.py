@@ -9,7 +9,7 @@ import pandas as pd
 
 from difsim.batch import Ints
 from difsim.detection import layout, screening
-from difsim.detection.columns import Column, Value, find, folded, listed, people, value_of
+from difsim.detection.columns import Column, Value, find, folded, listed, people, shown, value_of
 from difsim.detection.groups import choose_groups, group_column
 from difsim.detection.keys import Key, as_keyed, read_key
 from difsim.detection.scoring import as_coded, as_declared
@@ -38,11 +38,12 @@ class Coding:
 
 @dataclass(frozen=True)
 class Scored:
-    """Each group's (items, people) codes, the reference group first."""
+    """Each group's (items, people) scores from 0 up, the reference group first."""
 
     column: str
     items: list[str]
     groups: dict[str, Ints]
+    labels: dict[str, dict[int, str]]  # each item's scores as the file has them
     silent: dict[str, int]  # the people with no answers, who are not in ``groups``
     copies: dict[str, str]  # the items that repeat another, and are not in ``items``
     order: list[str]  # of the items and the copies
@@ -53,7 +54,8 @@ class Scored:
 def score(table: pd.DataFrame, coding: Coding) -> Scored:
     """Find the groups and the items, score them, and check them."""
     notes: list[str] = []
-    table = layout.named(table, coding.group)
+    value_labels, table = table.attrs.get("labels", {}), layout.named(table)
+    table.attrs = {}  # pandas would copy them with every column
     name, left_out = find(coding.group, table.columns), {}
     if long := coding.long or layout.long_columns(table.columns, name):
         used = [name, *(find(column, table.columns) for column in long)]
@@ -61,7 +63,9 @@ def score(table: pd.DataFrame, coding: Coding) -> Scored:
         table = layout.widen(table, name, long)
         notes.append(f"The layout is long, with person, item and response in {listed(used[1:])}.")
     missing = _values(coding.missing)
-    group = group_column(table.pop(name), missing)
+    words = value_labels.get(name, {})
+    group = group_column(table.pop(name), missing, words)
+    reference = words.get(value_of(coding.reference), coding.reference)
     grouped = group.codes >= 0
     if not grouped.any():
         raise DifsimError(f"The column {name!r} holds no group. Name the one that does.")
@@ -72,7 +76,7 @@ def score(table: pd.DataFrame, coding: Coding) -> Scored:
         notes.append(f"Left out: {people(lost)} with no group in the column {name!r}.")
 
     member, answered = group.codes[grouped], (codes > MISSING).any(axis=0)
-    groups = choose_groups(group, member[answered], coding.reference, notes)
+    groups = choose_groups(group, member[answered], reference, notes)
     silent = {label: int(np.sum(~answered & (member == code))) for label, code in groups.items()}
     if sum(silent.values()):
         notes.append(f"Left out: {people(sum(silent.values()))} with no answers.")
@@ -81,15 +85,20 @@ def score(table: pd.DataFrame, coding: Coding) -> Scored:
     notes += [f"{copy} repeats {first}, so it is left out." for copy, first in copies.items()]
     distinct = [item for item in items if item not in copies]
     _check_size(distinct, len(member), others)
-    codes = codes[[item not in copies for item in items]]
+    codes, origins = screening.from_zero(codes[[item not in copies for item in items]])
+    declared = list(map(shown, _values(coding.scores or ())))
+    labels = {
+        item: {new: declared[old] if declared else str(old) for new, old in origin.items()}
+        for item, origin in zip(distinct, origins, strict=True)
+    }
     scores = {
         label: codes.compress(answered & (member == c), axis=1) for label, c in groups.items()
     }
-    _screen(scores, distinct, name, notes)
+    _screen(scores, labels, name, notes)
     left_out |= {
         c: why for c, why in others.items() if why != "empty" or not layout.UNNAMED.fullmatch(c)
     }
-    return Scored(name, distinct, scores, silent, copies, items, left_out, notes)
+    return Scored(name, distinct, scores, labels, silent, copies, items, left_out, notes)
 
 
 def select(wanted: Sequence[str], names: Sequence[str], what: str = "column") -> list[str]:
@@ -181,22 +190,21 @@ def _check_size(items: list[str], n_people: int, left_out: dict[str, str]) -> No
         )
 
 
-def _screen(groups: dict[str, Ints], items: list[str], column: str, notes: list[str]) -> None:
+def _screen(
+    groups: dict[str, Ints], labels: dict[str, dict[int, str]], column: str, notes: list[str]
+) -> None:
     """Check that the items form one scale, and turn any that run backwards."""
-    moments = {label: screening.Moments(scores) for label, scores in groups.items()}
+    items, moments = list(labels), {name: screening.Moments(g) for name, g in groups.items()}
     screening.check_linked(moments, items, column)
-    backwards = screening.reversed_items(list(moments.values()))
-    for item in np.flatnonzero(backwards):
-        given = np.concatenate([scores[item][scores[item] > MISSING] for scores in groups.values()])
+    backwards = np.flatnonzero(screening.reversed_items(list(moments.values())))
+    for item in backwards:
+        old = labels[items[item]]
+        ends = min(old) + max(old)
+        labels[items[item]] = {ends - score: label for score, label in old.items()}
         for scores in groups.values():
-            np.subtract(
-                given.min() + given.max(),
-                scores[item],
-                out=scores[item],
-                where=scores[item] > MISSING,
-            )
-    if backwards.any():
+            scores[item] = np.where(scores[item] > MISSING, ends - scores[item], MISSING)
+    if backwards.size:
         notes.append(
-            f"Reversed, because high scores go with low scores on the other items: "
-            f"{listed(np.compress(backwards, items), 50)}. Unless that is by design, check the key."
+            "Reversed, because high scores go with low scores on the other items: "
+            f"{listed(np.take(items, backwards), 50)}. Unless that is by design, check the key."
         )

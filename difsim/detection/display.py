@@ -9,7 +9,6 @@ import pandas as pd
 from difsim.detection.columns import listed
 from difsim.detection.result import Comparison, Detection
 from difsim.present.formats import Table, printable
-from difsim.present.layout import number, p_value
 from difsim.present.report import Report
 
 ADJUSTMENTS = {
@@ -32,7 +31,9 @@ def report(detection: Detection) -> Report:
     for comparison in detection.comparisons:
         parts += [item_table(comparison, detection), *findings(comparison)]
     parts.append(legend(detection))
-    return Report(parts, detection.frame, facts(detection))
+    frame = detection.frame  # with flags as 1 or 0, as in a store
+    flags = dict.fromkeys(frame.select_dtypes(bool), "Int8")
+    return Report(parts, frame.astype(flags), facts(detection))
 
 
 def remarks(detection: Detection) -> str:
@@ -71,13 +72,13 @@ def item_table(comparison: Comparison, detection: Detection) -> Table:
     size = items["estimate"].abs().fillna(np.inf).where(flagged, 0)
     items = items.iloc[np.lexsort((-size, ~untested, ~flagged.to_numpy(bool)))]
     intervals = (
-        "-" if np.isnan(low) else f"{number(low, 2)} to {number(high, 2)}"
+        "-" if np.isnan(low) else f"{number(low)} to {number(high)}"
         for low, high in zip(items["ci_low"], items["ci_high"], strict=True)
     )
     cells = {
         "result": map(_result, items["flagged"]),
         "favours": items["favours"],
-        "DIF": (number(value, 2) for value in items["estimate"]),
+        "DIF": (number(value) for value in items["estimate"]),
         f"{100 * (1 - detection.analysis.alpha):g}% interval": intervals,
         "ETS": items["ets_class"],
         "p": map(p_value, items["p_value"]),
@@ -85,7 +86,7 @@ def item_table(comparison: Comparison, detection: Detection) -> Table:
         "anchor": np.where(items["in_anchor"], "yes", ""),
     }
     if "r_squared" in items:
-        cells["R2 gain"] = map(number, items["r_squared"])
+        cells["R2 gain"] = (number(value, 3) for value in items["r_squared"])
     title = f"{comparison.focal} against {comparison.reference}, by {comparison.method}"
     return _table(title, items.index, cells, labels=2)
 
@@ -185,13 +186,21 @@ def facts(detection: Detection) -> dict[str, Any]:
     }
 
 
+def number(value: float, decimals: int = 2) -> str:
+    return "-" if np.isnan(value) else f"{value:z.{decimals}f}"
+
+
+def p_value(p: float) -> str:
+    return "<.001" if p < 0.001 else number(p, 3).removeprefix("0")
+
+
 def _result(flagged: Any) -> str:
     return "untested" if pd.isna(flagged) else "FLAGGED" if flagged else ""
 
 
 def _starred(items: pd.DataFrame) -> list[str]:
     flagged = items["flagged"].fillna(False)
-    return [number(v, 2) + " *"[int(f)] for v, f in zip(items["estimate"], flagged, strict=True)]
+    return [number(v) + " *"[int(f)] for v, f in zip(items["estimate"], flagged, strict=True)]
 
 
 def _table(

@@ -64,18 +64,15 @@ def _package(path: Path, reader: str) -> pd.DataFrame:
 
 
 def _workbook(path: Path, group: str, sheet: str | None) -> pd.DataFrame:
-    with pd.ExcelFile(path, engine="calamine") as book:
-        names = list(map(str, book.sheet_names))
+    from python_calamine import CalamineWorkbook
+
+    with CalamineWorkbook.from_path(path) as book:
         grids = {
-            name: book.parse(name, header=None, dtype=object, na_filter=False)
-            for name in (names if sheet is None else [find(sheet, names, "sheet")])
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+            for name in ([find(sheet, book.sheet_names, "sheet")] if sheet else book.sheet_names)
         }
-    tops = {name: grid[:HEADER_LINES].to_numpy().tolist() for name, grid in grids.items()}
-    starts = {
-        name: at
-        for name, rows in tops.items()
-        if (at := _header_row(rows, group)) is not None and at + 1 < len(grids[name])
-    }
+    tops = {name: grid[:HEADER_LINES] for name, grid in grids.items()}
+    starts = {name: at for name, top in tops.items() if (at := _header_row(top, group)) is not None}
     if not starts:
         raise _no_header(path, group, [row for rows in tops.values() for row in rows])
     if len(starts) > 1:
@@ -84,7 +81,7 @@ def _workbook(path: Path, group: str, sheet: str | None) -> pd.DataFrame:
             "Choose one with --sheet."
         )
     [(name, start)] = starts.items()
-    return grids[name][start + 1 :].set_axis(tops[name][start], axis=1)
+    return pd.DataFrame(grids[name][start + 1 :], columns=tops[name][start], dtype=object)
 
 
 def _delimited(path: Path, group: str) -> pd.DataFrame:

@@ -14,8 +14,8 @@ FEWEST_PEOPLE = 20  # in a group, for it to be analysed
 FEW_PEOPLE = 100  # in a group, for it to come with a caution
 
 
-def group_column(cells: pd.Series, missing: Collection[Value]) -> Column:
-    """A missing code applies here too, unless it is one of only two groups."""
+def group_column(cells: pd.Series, missing: Collection[Value], words: dict[Value, str]) -> Column:
+    """The groups, under any value labels. A missing code applies unless it is one of only two."""
     column = Column.of(cells, missing)
     if len(column.values) < 2:
         column = Column.of(cells)
@@ -24,7 +24,8 @@ def group_column(cells: pd.Series, missing: Collection[Value]) -> Column:
             f"The column {column.name!r} has {column.summary()}, and the limit is {MAX_GROUPS} "
             "groups. Name the column that holds the groups."
         )
-    return column
+    labelled = column.mapped([words.get(code, code) for code in column.values], None, object)
+    return Column.of(pd.Series(labelled, name=column.name)) if words else column
 
 
 def choose_groups(

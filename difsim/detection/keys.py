@@ -77,7 +77,7 @@ def _right(entry: object) -> Right:
 
 
 def _from_file(path: Path) -> dict[str, Right]:
-    table = named(files.read(path, "item"), "item")
+    table = named(files.read(path, "item"))
     answers = [name for name in table if name_key(name) in KEY_COLUMNS]
     if not answers:
         raise DifsimError(f"{path} needs the columns item and key, and a row for each item.")

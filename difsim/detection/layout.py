@@ -22,19 +22,15 @@ LONG = (
 UNNAMED = re.compile(r"|Unnamed: \d+|\.\.\.\d+|\(column \d+\)")
 
 
-def named(table: pd.DataFrame, group: str) -> pd.DataFrame:
-    """The table with distinct, trimmed names, and with any value labels in the group column."""
-    labels = table.attrs.get("labels", {})
+def named(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with distinct, trimmed names."""
     if any(name is not None and name not in table for name in table.index.names):
         table = table.reset_index()
     names = [tidy(name) or f"(column {at})" for at, name in enumerate(table.columns, 1)]
     for name, uses in Counter(names).items():
         if uses > 1:
             raise DifsimError(f"{uses} columns are named {name!r}. Rename or remove all but one.")
-    table = pd.DataFrame(table).set_axis(names, axis=1).reset_index(drop=True)
-    if words := labels.get(group := find(group, names)):
-        table[group] = table[group].map(lambda code: words.get(code, code))
-    return table
+    return table.set_axis(names, axis=1).reset_index(drop=True)
 
 
 def long_columns(names: Sequence[str], group: str) -> list[str] | None:

@@ -15,11 +15,12 @@ from difsim.design import Analysis
 from difsim.detection.pairs import Pair
 from difsim.detection.result import Comparison
 from difsim.itemtests import adjusted
+from difsim.responses import MAX_CATEGORIES
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(200)
 RADIUS = 12.0  # of u
 TINY = 1e-10  # below this the integral loses its digits, and Bonferroni's bound is close
-DEGREES = np.arange(1, 13)
+DEGREES = np.arange(1, MAX_CATEGORIES + 1)
 
 
 def omnibus(comparisons: list[Comparison], pairs: list[Pair], analysis: Analysis) -> pd.DataFrame:

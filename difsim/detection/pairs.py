@@ -7,9 +7,9 @@ import numpy as np
 from difsim.batch import Floats
 from difsim.detection.columns import listed
 from difsim.detection.data import Scored
-from difsim.detection.screening import category_counts, collapse
+from difsim.detection.screening import category_counts
 from difsim.itemtests import Bench
-from difsim.responses import MISSING, Responses
+from difsim.responses import MISSING, Responses, collapse
 from difsim.streams import lots
 
 
@@ -19,19 +19,23 @@ class Pair:
     def __init__(self, data: Scored, focal: str) -> None:
         self.data, self.items = data, data.items
         self.groups = (next(iter(data.groups)), focal)
-        scores, merged = collapse([data.groups[name] for name in self.groups])
+        scores = [data.groups[name] for name in self.groups]
         self.counts = np.array([category_counts(each) for each in scores])  # (2, items, scores)
         self.responses = Responses(*(each.T[None] for each in scores))
         self.bench = Bench(self.responses, complete=all(s.min() > MISSING for s in scores))
-        self.notes = []
-        if merged:
-            changes = (
-                f"{self.items[item]} ({', '.join('+'.join(map(str, c)) for c in parts if c[1:])})"
-                for item, parts in merged.items()
-            )
-            self.notes.append(
-                f"Categories that a group never uses are collapsed in both: {listed(changes, 50)}."
-            )
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """The categories that the engine merges."""
+        changes = []
+        for item, new in enumerate(collapse(self.responses)[1][0] if self.ordered else ()):
+            labels, seen = self.data.labels[self.items[item]], self.counts[:, item].sum(axis=0) > 0
+            sets = [np.flatnonzero((new == score) & seen[: len(new)]) for score in np.unique(new)]
+            if len(sets) > 1 and (merged := [each for each in sets if len(each) > 1]):
+                parts = (" with ".join(labels[int(score)] for score in each) for each in merged)
+                changes.append(f"{self.items[item]} ({', '.join(parts)})")
+        note = f"Categories that a group never uses are collapsed in both: {listed(changes, 50)}."
+        return [note] if changes else []
 
     @property
     def ordered(self) -> bool:
@@ -58,10 +62,8 @@ class Pair:
         if used.any(axis=0).sum() < 2:
             return "everyone gave the same answer" if used.any() else "nobody answered it"
         for name, n_used in zip(self.groups, used.sum(axis=1), strict=True):
-            if n_used < 2:
-                return (
-                    f"all of {name} gave the same answer"
-                    if n_used
-                    else f"none of {name} answered it"
-                )
-        return None
+            if not n_used:
+                return f"none of {name} answered it"
+            if n_used == 1:
+                return f"all of {name} gave the same answer"
+        return "the groups do not share two scores" if used.all(axis=0).sum() < 2 else None

@@ -31,7 +31,7 @@ def study_text(detection: Detection) -> str:
     assert comparison.linked is not None
     impact, parameters = comparison.linked.impact, comparison.linked.parameters
     # A simulation's reference group is N(0, 1), so under Rasch its spread becomes a common slope.
-    unit, items = impact.reference_sd, parameters.loc[comparison.reference]
+    unit, items = impact.reference_sd, parameters.loc[comparison.reference].copy()
     thresholds = items.filter(regex="^b") / unit
     shift = (parameters.loc[comparison.focal].filter(regex="^b") / unit - thresholds).mean(axis=1)
     dif_items, size, balance = _dif(shift, comparison.flagged)
@@ -39,9 +39,10 @@ def study_text(detection: Detection) -> str:
     levels = _sample_sizes(sizes, _growth(comparison, size * unit, detection.analysis), len(items))
     analysis = {k: v for k, v in asdict(detection.analysis).items() if v != getattr(Analysis, k)}
 
-    columns = {"b": thresholds.iloc[:, 0]} | {name: items[name] for name in "ac" if name in items}
     if not detection.analysis.has_slopes:
-        del columns["a"]
+        items = thresholds
+    elif detection.analysis.model == "grm":  # under a negative slope they would descend
+        items[list(thresholds)] = np.sort(thresholds)
     about = "the flagged items" if comparison.flagged else "supposed: no item was flagged"
     title = f"Power for {comparison.focal} against {comparison.reference}"
     lines = [
@@ -65,7 +66,7 @@ def study_text(detection: Detection) -> str:
         _line("n_reference", levels[0], "the first sizes are the test's own"),
         _line("n_focal", levels[1]),
         "\n[items]",
-        *(_line(name, list(columns[name].clip(*BOUNDS[name]))) for name in sorted(columns)),
+        *(_line(name, list(items[name].clip(*BOUNDS[name[0]]))) for name in items),
         "\n[analysis]",
         *(_line(key, value) for key, value in analysis.items()),
     ]

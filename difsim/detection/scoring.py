@@ -7,12 +7,13 @@ import numpy as np
 
 from difsim.batch import Ints
 from difsim.detection.columns import Column, Value, folded, listed, shown, sort_key
+from difsim.detection.ordering import check_order
 from difsim.errors import DifsimError
 from difsim.responses import MISSING
 
 MAX_SCORE = 10
 # A code is part of the test's scale once this share of the answers to some item have it.
-COMMON = 0.02
+COMMON = 0.01
 _PAIRS = (
     "false/true f/t no/yes n/y incorrect/correct wrong/right "
     "falsch/wahr faux/vrai falso/verdadero falso/vero onwaar/waar"
@@ -23,7 +24,7 @@ WORDS = {word: score for pair in _PAIRS.split() for score, word in enumerate(pai
 def score_of(value: Value) -> int | None:
     """The score that a value could be."""
     if isinstance(value, str):
-        return WORDS.get(value.casefold())
+        return WORDS.get(str(folded(value)))
     return int(value) if value.is_integer() and 0 <= value <= MAX_SCORE else None
 
 
@@ -48,6 +49,7 @@ def as_coded(items: list[Column], notes: list[str]) -> Ints:
     codes = np.array(
         [item.mapped([score_of(v) or 0 for v in item.values], MISSING, "i1") for item in items]
     )
+    check_order(codes, [item.name for item in items])
     ranges: dict[tuple[int, int], list[str]] = {}
     for item in scored:
         ranges.setdefault((min(_scores(item)), max(_scores(item))), []).append(item.name)

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from difsim.batch import Floats, Ints, Mask
 from difsim.detection.columns import listed
 from difsim.errors import DifsimError
-from difsim.responses import MISSING
+from difsim.responses import MAX_CATEGORIES, MISSING
 
 # Two items agree by chance only if all but a few people give the same answer.
 FEW_DISSENTERS = 10
@@ -18,7 +18,28 @@ CHUNK = 20_000  # people
 
 def category_counts(scores: Ints) -> Ints:
     """The (items, codes) numbers of people."""
-    return np.array([np.bincount(row + 1, minlength=12)[1:] for row in scores])
+    return np.array([np.bincount(row + 1, minlength=MAX_CATEGORIES + 1)[1:] for row in scores])
+
+
+def from_zero(codes: Ints) -> tuple[Ints, list[dict[int, int]]]:
+    """Scores that start at 0, and for each item the code behind each score.
+
+    Codes that start there already are kept, so that simulated data stay as they were drawn.
+    """
+    used = category_counts(codes) > 0
+    rated = used[:, 2:].any(axis=1)
+    from_one = 2 * used[rated, 0].sum() < rated.sum()
+    binary = used.sum(axis=1).max() <= 2
+    scores, origins = np.empty_like(codes), []
+    for item, present in enumerate(map(np.flatnonzero, used)):
+        new = present - (from_one and not used[item, 0])
+        if binary:
+            new = np.arange(2) if len(new) == 2 else new.clip(0, 1)
+        lookup = np.full(used.shape[1] + 1, MISSING, np.int8)
+        lookup[present] = new
+        scores[item] = lookup[codes[item]]
+        origins.append(dict(zip(new.tolist(), present.tolist(), strict=True)))
+    return scores, origins
 
 
 def copies(scores: Ints) -> dict[int, int]:
@@ -95,36 +116,3 @@ def check_linked(groups: dict[str, Moments], names: Sequence[str], column: str) 
             f"answered any of {listed(sets[1], 5)}, so they share no scale. "
             "Analyse each booklet by itself with --items."
         )
-
-
-def collapse(groups: list[Ints]) -> tuple[list[Ints], dict[int, list[list[int]]]]:
-    """Number each item's categories from 0, after merging any that a group never uses.
-
-    Returns the groups' new scores, and the codes in each category of the items that were changed.
-    """
-    counts = np.array([category_counts(scores) for scores in groups])
-    recoded, merged = [np.empty_like(scores) for scores in groups], {}
-    for item in range(counts.shape[1]):
-        used = counts[:, item] > 0
-        codes = np.flatnonzero(used.any(axis=0)).tolist()
-        categories = _merged(codes, used)
-        if len(categories) < 2:  # it cannot be tested, and the engine is left to see that
-            categories = [[code] for code in codes]
-        elif len(categories) < len(codes):
-            merged[item] = categories
-        score = np.full(used.shape[1] + 1, MISSING, np.int8)
-        for new, old in enumerate(categories):
-            score[old] = new if len(codes) > 1 else min(codes[0], 1)
-        for target, scores in zip(recoded, groups, strict=True):
-            target[item] = score[scores[item]]
-    return recoded, merged
-
-
-def _merged(codes: list[int], used: Mask) -> list[list[int]]:
-    """Each code that a group lacks joins the nearest that all use; on a tie, the inner one."""
-    common = [code for code in codes if used[:, code].all()]
-    categories: dict[int, list[int]] = {code: [] for code in common}
-    for code in codes if common else []:
-        nearest = min(common, key=lambda c: (abs(c - code), abs(2 * c - codes[0] - codes[-1])))
-        categories[nearest].append(code)
-    return list(categories.values())

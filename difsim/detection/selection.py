@@ -16,6 +16,7 @@ BACKGROUND = re.compile(
     r"(total|sum|raw|test)( ?score)?|score|age( ?group)?|sex|gender|(fe)?male|group|race|ethnicity|"
     r"country|language|region|school|class|grade|year|wave|site|education|booklet|form|weight"
 )
+TOTAL_VALUES = 4  # a column with this many more values than any item is a total
 USUAL_CODES = 7  # a larger value may be a missing code, and says nothing of a column's scale
 
 
@@ -82,11 +83,12 @@ def _outsiders(columns: list[Column], series: set[str]) -> dict[str, str]:
         return {}
     relation = _relations(columns, doubtful)
     typical = np.median([r for name, r in relation.items() if name not in doubtful])
+    widest = max(len(column.values) for column in columns if column.name not in doubtful)
     reasons = {}
     for column in columns:
         if column.name in doubtful and relation[column.name] < typical / 3:
             reasons[column.name] = f"holds {column.summary()}, unrelated to the items"
-        elif series and column.name in odd_codes:
+        elif column.name in odd_codes and (series or len(column.values) > widest + TOTAL_VALUES):
             reasons[column.name] = f"holds {column.summary()}, unlike the items"
     return reasons
 

@@ -1,0 +1,103 @@
+"""Time `difsim detect` as a whole command, beside R mirt and Python mirt, on one core.
+
+Usage: python benchmarks/detect.py [--rscript PATH] [--python PATH] [--large]
+
+The paths, which can also be given as DIFSIM_MIRT_RSCRIPT and DIFSIM_MIRT_PYTHON, are an Rscript
+and a Python that have mirt; a peer without one is left out. Each program starts, reads a CSV file
+and prints a Wald test of each item. difsim also chooses its model and its anchor. The peers are
+told both: the 2PL, and the last four items. --large adds 200,000 people by 100 items, for difsim.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from multiprocessing import get_context
+from pathlib import Path
+
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"], "1")
+
+R_MIRT = """
+suppressMessages(library(mirt))
+data <- read.csv(commandArgs(TRUE)[1])
+scores <- data[-1]
+equal <- c(tail(names(scores), 4), "free_means", "free_var")
+fit <- multipleGroup(scores, 1, factor(data[[1]]), invariance = equal, SE = TRUE, verbose = FALSE)
+print(DIF(fit, c("a1", "d"), items2test = 1:(ncol(scores) - 4), Wald = TRUE, verbose = FALSE))
+"""
+PYTHON_MIRT = """
+import sys, mirt, pandas
+data = pandas.read_csv(sys.argv[1]).fillna(-1).to_numpy(int)
+anchors = list(range(data.shape[1] - 5, data.shape[1] - 1))
+print(mirt.dif(data[:, 1:], data[:, 0], model="2PL", method="wald", anchors=anchors))
+"""
+
+
+def write(path: Path, model: str, n_people: int, n_items: int, missing: float) -> None:
+    """Simulate a file, with impact, and DIF in the first tenth of the items."""
+    import numpy as np
+    import pandas as pd
+
+    from difsim.design import Condition, ItemSource
+    from difsim.simulate import simulate
+
+    condition = Condition(
+        model=model,
+        n_reference=n_people // 2,
+        n_focal=n_people // 2,
+        n_items=n_items,
+        impact=-0.5,
+        dif_items=tuple(range(1, n_items // 10 + 1)),
+        dif_size=0.5,
+        balance="one-sided",
+        missing=missing,
+    )
+    [reference], [focal] = simulate(1, ItemSource(), condition, range(1)).responses.groups
+    scores = pd.DataFrame(np.vstack([reference, focal]), dtype="Int8").add_prefix("item")
+    scores = scores.mask(scores < 0)
+    scores.insert(0, "group", np.repeat([0, 1], n_people // 2))
+    scores.to_csv(path, index=False)
+
+
+def measure(command: list[str], repeats: int) -> str:
+    """The median wall time of a command, and its peak memory."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        process = subprocess.Popen(command, env=os.environ | ONE_THREAD, stdout=subprocess.DEVNULL)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        seconds.append(time.perf_counter() - start)
+        assert process.returncode == 0, "a failed command must not be timed"
+    return f"{sorted(seconds)[repeats // 2]:.2f} s | {usage.ru_maxrss / 1024:,.0f} MB"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rscript", default=os.environ.get("DIFSIM_MIRT_RSCRIPT"))
+    parser.add_argument("--python", default=os.environ.get("DIFSIM_MIRT_PYTHON"))
+    parser.add_argument("--large", action="store_true")
+    options = parser.parse_args()
+    files = [("2pl", 2000, 30, 0.0)]
+    files += [(model, 200_000, 100, 0.1) for model in ("rasch", "2pl", "3pl") if options.large]
+    peers = {"R mirt": (options.rscript, R_MIRT), "Python mirt": (options.python, PYTHON_MIRT)}
+    print("| Data | Program | Time | Memory |\n|---|---|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        path, script = Path(folder, "responses.csv"), Path(folder, "script")
+        for file in files:
+            # In a process of its own, because a child's peak memory starts from its parent's.
+            writer = get_context("spawn").Process(target=write, args=(path, *file))
+            writer.start()
+            writer.join()
+            small, data = file is files[0], "{}, {:,} x {}, {:.0%} missing".format(*file)
+            ours = [sys.executable, "-m", "difsim", "detect", str(path), "--group", "group"]
+            print(f"| {data} | difsim | {measure(ours, 5 if small else 1)} |", flush=True)
+            for name, (program, text) in peers.items():
+                if program and small:
+                    script.write_text(text)
+                    print(f"| {data} | {name} | {measure([program, str(script), str(path)], 3)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""Likert and partial-credit items."""
+
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+from sitting import ITEMS, assert_same, likert, sitting
+
+from difsim import Study, detect
+from difsim.cells import Block, compute
+from difsim.design import Analysis, Condition, ItemSource, Procedure
+from difsim.simulate import simulate
+
+FRAME = likert({"north": 400, "south": 300})
+SOUTH = FRAME["site"] == "south"
+WORDS = ["never", "seldom", "sometimes", "often", "always"]
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return detect(FRAME, "site")
+
+
+def people(condition):
+    responses = simulate(1, ItemSource(), condition, range(1)).responses
+    scores = pd.DataFrame(np.vstack([group[0] for group in responses.groups]))
+    groups = np.repeat(["reference", "focal"], [condition.n_reference, condition.n_focal])
+    return scores.mask(scores < 0).assign(group=groups)
+
+
+def test_ratings_are_recognised_however_they_are_coded(expected):
+    assert (expected.analysis.model, expected.flagged) == ("grm", ["Q2"])
+    assert "from 1 to 5" in expected.notes[0]
+    assert_same(detect(FRAME[["site"]].join(FRAME[ITEMS] - 1), "site"), expected)
+    words = FRAME[["site"]].join((FRAME[ITEMS] - 1).map(WORDS.__getitem__))
+    assert_same(detect(words, "site", scores=WORDS), expected)
+
+
+@pytest.mark.parametrize("model", ["grm", "gpcm", "pcm"])
+def test_the_model_that_made_the_data_is_chosen(model):
+    condition = Condition(model=model, n_reference=1500, n_focal=1500, n_items=10, scaling=1.5)
+    assert detect(people(condition), "group").analysis.model == model
+
+
+def test_a_category_that_one_group_never_uses_is_collapsed_in_both():
+    found = detect(FRAME.assign(Q1=FRAME["Q1"].mask(SOUTH, FRAME["Q1"].clip(upper=4))), "site")
+    assert_same(found, detect(FRAME.assign(Q1=FRAME["Q1"].clip(upper=4)), "site"))
+    assert "collapsed in both: Q1 (4 with 5)." in found.render()
+
+
+def test_reversed_items_are_turned_and_named(expected):
+    found = detect(FRAME.assign(**{item: 6 - FRAME[item] for item in ("Q1", "Q2", "Q9")}), "site")
+    assert_same(found, expected)
+    assert "on the other items: Q1, Q2, Q9." in found.notes[-1]
+
+
+def test_the_expected_scores_follow_the_thresholds(expected):
+    linked = expected.comparisons[0].linked
+    a, *thresholds = linked.parameters.loc["south", "Q2"]
+    curve = sum(1 / (1 + np.exp(-a * (linked.ability - b))) for b in thresholds)
+    np.testing.assert_allclose(linked.expected[1, 1], curve)
+
+
+@pytest.mark.parametrize("model", ["grm", "pcm"])
+def test_a_mixed_test_is_analysed_and_written_as_a_study(model):
+    frame = FRAME.assign(**sitting({"north": 400, "south": 300})[ITEMS[5:]])
+    found = detect(frame, "site", model=model)
+    assert "Q2" in found.flagged
+    study = Study.from_dict(tomllib.loads(found.study()))
+    drawn = simulate(1, study.item_source, next(iter(study.conditions)), range(20)).responses
+    real = frame[ITEMS][~SOUTH].astype(float)
+    assert list(drawn.reference.max(axis=(0, 1))) == [4] * 5 + [1] * 5
+    np.testing.assert_allclose(
+        drawn.reference.mean(axis=(0, 1)), real.mean() - real.min(), atol=0.15
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "test"), [("default", "wald"), ("C4-SA(MPT)", "wald"), ("I-AO(ST)", "mantel")]
+)
+def test_simulated_ratings_give_the_statistics_of_the_simulation(method, test):
+    condition = Condition(model="grm", n_reference=200, n_focal=60, n_items=8, impact=-3.0)
+    procedure = Procedure(method, method, Analysis(test=test))
+    stored = compute(Block(1, ItemSource(), condition, range(1), (procedure,))).values
+    found = detect(people(condition), "group", model="grm", method=method, test=test, retest=False)
+    assert "collapsed" in found.render()
+    np.testing.assert_allclose(found.frame["statistic"], stored["statistic"][0, 0], rtol=1e-4)
