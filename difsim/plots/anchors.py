@@ -10,9 +10,10 @@ from matplotlib.lines import Line2D
 from difsim.detection.result import Comparison, Detection
 from difsim.plots.comparisons import Names, chosen, known
 from difsim.plots.figure import Plot
-from difsim.plots.style import BLUE, GREY, RED, short, shortened, styled
+from difsim.plots.style import BLUE, GREY, RED, WIDTH, inches, short, shortened, styled
 
 ACROSS = 40  # items, after which the plot goes on below
+_TURNED: dict[str, Any] = {"rotation": 90, "ha": "right", "va": "center", "rotation_mode": "anchor"}
 _MARKS: dict[str, dict[str, Any]] = {
     "In the anchor": {"marker": "s", "color": BLUE, "markerfacecolor": "#cfe3f1", "markersize": 7},
     "Flagged": {"marker": "D", "color": RED, "markersize": 4.2},
@@ -76,10 +77,11 @@ def _grid(rows: list[_Row], names: list[str], chosen_items: Names) -> Plot:
     labels = dict(zip(names, shortened(names, 18), strict=True))
     n_bands = ceil(len(items) / ACROSS)
     across = ceil(len(items) / n_bands)
-    longest = max(len(labels[item]) for item in items)
-    upright = across * (longest + 1) <= 80
-    height = 0.25 + 0.19 * len(rows) + (0.1 if upright else 0.065 * longest)
-    figure = Plot(n_bands * height, min(7, max(5, 2 + 0.3 * across)))
+    longest, margin = inches(labels[item] for item in items), inches(row.label for row in rows)
+    width = min(WIDTH, max(4, margin + 0.2 + 0.32 * across))
+    upright = across * longest < width - margin - 0.2
+    figure = Plot(n_bands * (0.2 + 0.19 * len(rows) + (0.1 if upright else longest)), width)
+    turned = {} if upright else _TURNED
     drawn = set()
     for band, ax in enumerate(figure.panels(n_bands, 1)):
         some = items[band * across : (band + 1) * across]
@@ -88,11 +90,10 @@ def _grid(rows: list[_Row], names: list[str], chosen_items: Names) -> Plot:
         for kind, where in zip(_MARKS, [*marks.swapaxes(0, 1), ~marks.any(axis=1)], strict=True):
             ax.plot(*np.nonzero(where.T), linestyle="", markeredgewidth=0.7, **_MARKS[kind])
             drawn |= {kind} if where.any() else set()
-        ax.set_xticks(range(len(some)), [labels[item] for item in some], size=7)
+        ax.set_xticks(range(len(some)), [labels[item] for item in some], size=7, **turned)
         ax.set_yticks(range(len(rows)), [row.label for row in rows])
         ax.set(xlim=(-0.6, across - 0.4), ylim=(len(rows) - 0.5, -0.5), frame_on=False)
         ax.tick_params(length=0)
-        ax.tick_params(axis="x", labelrotation=0 if upright else 90)
     kinds = [kind for kind in _MARKS if kind in drawn]
     figure.key([Line2D([], [], linestyle="", **_MARKS[kind]) for kind in kinds], kinds)
     return figure

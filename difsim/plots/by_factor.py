@@ -11,9 +11,18 @@ from matplotlib.axes import Axes
 from difsim.errors import DifsimError
 from difsim.outcomes import OUTCOMES
 from difsim.plots.figure import Plot
-from difsim.plots.means import Cells, is_rate, levels, read, title
+from difsim.plots.means import AVERAGED, Cells, is_rate, levels, read, title
 from difsim.plots.panels import MOST_ACROSS, bars, facets, handles, nominal_line, nominal_note
-from difsim.plots.style import MOST_SERIES, PALE, point, series, shortened, styled
+from difsim.plots.style import (
+    MOST_SERIES,
+    UNCLIPPED,
+    inches,
+    point,
+    series,
+    shortened,
+    striped,
+    styled,
+)
 from difsim.present.layout import label
 
 # What papers put along the axis, then across the panels, then down them.
@@ -40,17 +49,17 @@ def rates(
     """
     cells, [name] = read(ds, outcome)
     by = usual_factors(cells, name) if by is None else cells.named(by, 3)
-    means, note = cells.means([name], by)
+    means, notes = cells.means([name], by)
     what, nominal = OUTCOMES[name].title, cells.nominal(name)
     if by and len(cells.methods) <= MOST_SERIES:
         figure, panels = facets(means, by[1:], 1.65 if by[2:] else 2.1, alone=5)
         for ax, rows in panels:
-            _lines(ax, rows, name, means[by[0]], cells.methods, len(panels))
+            _lines(ax, rows, name, means[by[0]], cells.methods)
             nominal_line(ax, "y", nominal)
         figure.supxlabel(title(by[0]))
         figure.supylabel(what)
         figure.key(handles(len(cells.methods), lines=_ordered(means[by[0]])), cells.methods)
-        _from_zero(panels[0][0], "y", name)
+        _bound(panels[0][0], "y", name)
     else:
         marks = levels(means[by[0]]) if by else [None]
         row = min(0.15 + 0.035 * len(marks), 0.4)
@@ -61,8 +70,8 @@ def rates(
         if by:
             figure.key(handles(len(marks), lines=False), map(label, marks), title(by[0]))
         (figure.supxlabel if panels[1:] else panels[0][0].set_xlabel)(what)
-        _from_zero(panels[0][0], "x", name)
-    figure.caption = f"{what} of each method. {note}{nominal_note(nominal)}"
+        _bound(panels[0][0], "x", name)
+    figure.caption = " ".join([f"{what} of each method.", *notes, *nominal_note(nominal)])
     return figure
 
 
@@ -78,29 +87,36 @@ def marginal_rates(ds: xr.Dataset | Cells, outcome: str = "tpr") -> Plot:
     across = ceil(len(factors) / down)
     figure = Plot(down * (1.2 + 0.22 * len(cells.methods) if many else 2.3))
     axes = figure.panels(len(factors), across, sharex=many, sharey=True)
+    notes = []
     for ax, factor in zip(axes, factors, strict=True):
-        means, _ = cells.means([name], [factor])
+        means, own = cells.means([name], [factor])
+        notes += own
         if many:
             marks = levels(means[factor])
             _dots(ax, [means[means[factor] == mark] for mark in marks], name, cells.methods)
+            labels = shortened(map(label, marks), 12)
             ax.legend(
                 handles(len(marks), lines=False),
-                shortened(map(label, marks), 12),
+                labels,
                 title=title(factor),
-                **{"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2},
-                **{"handlelength": 0.8, "columnspacing": 0.8, "handletextpad": 0.4},
+                loc="lower center",
+                bbox_to_anchor=(0.5, 1),
+                ncols=max(int(4.6 / across / (inches(labels) + 0.25)), 1),
+                handlelength=0.8,
+                columnspacing=0.8,
             )
         else:
-            _lines(ax, means, name, means[factor], cells.methods, across)
+            _lines(ax, means, name, means[factor], cells.methods)
             ax.set_xlabel(title(factor))
         nominal_line(ax, "x" if many else "y", nominal)
     what = OUTCOMES[name].title
     (figure.supxlabel if many else figure.supylabel)(what)
-    _from_zero(axes[0], "x" if many else "y", name)
+    _bound(axes[0], "x" if many else "y", name)
     if not many:
         figure.key(handles(len(cells.methods), lines=True), cells.methods)
-    note = cells.means([name], [])[1]
-    figure.caption = f"{what} by one factor at a time. {note}{nominal_note(nominal)}"
+    notes = [note for note in notes if not note.startswith(AVERAGED)]
+    lead = f"{what} by one factor at a time, averaged over the others."
+    figure.caption = " ".join(dict.fromkeys([lead, *notes, *nominal_note(nominal)]))
     return figure
 
 
@@ -124,20 +140,19 @@ def _offsets(count: int, reach: float) -> list[float]:
     return list((np.arange(count) - (count - 1) / 2) * min(reach / max(count - 1, 1), reach / 3))
 
 
-def _lines(
-    ax: Axes, rows: pd.DataFrame, name: str, factor: pd.Series, methods: list[str], panels: int
-) -> None:
+def _lines(ax: Axes, rows: pd.DataFrame, name: str, factor: pd.Series, methods: list[str]) -> None:
     """Levels along the axis, evenly spaced, and a line for each method. A gap stays a gap."""
     ticks = levels(factor)
     at = np.arange(len(ticks))
-    for position, offset in enumerate(_offsets(len(methods), 0.36)):
+    for position, offset in enumerate(_offsets(len(methods), 0.3)):
         own = rows[rows["method"] == methods[position]].set_index(factor.name).reindex(ticks)
         look = series(position) if _ordered(factor) else point(position)
         bars(ax, "y", at + offset, own, name, look["color"])
-        ax.plot(at + offset, own[name], **look, zorder=3, clip_on=False, in_layout=False)
+        ax.plot(at + offset, own[name], **look, zorder=3, **UNCLIPPED)
     step = ceil(len(ticks) / 12) if _ordered(factor) else 1
     labels = shortened(map(label, ticks), 16)[::step]
-    crowded = (max(map(len, labels)) + 1) * len(labels) * min(panels, MOST_ACROSS) > 96
+    room = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi  # before the layout
+    crowded = (inches(labels) + 0.06) * len(labels) > 1.2 * room
     slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     ax.set_xticks(at[::step], labels, **slanted)
     ax.set_xlim(-0.45, len(ticks) - 0.55)
@@ -150,18 +165,16 @@ def _dots(ax: Axes, marks: list[pd.DataFrame], name: str, methods: list[str]) ->
     for position, offset in enumerate(_offsets(len(marks), 0.6)):
         own, look = marks[position].set_index("method").reindex(methods), point(position)
         bars(ax, "x", at + offset, own, name, look["color"])
-        ax.plot(own[name], at + offset, **look, zorder=3, clip_on=False, in_layout=False)
-    for row in at[1::2]:
-        ax.axhspan(row - 0.5, row + 0.5, color=PALE, alpha=0.5, linewidth=0, zorder=0)
+        ax.plot(own[name], at + offset, **look, zorder=3, **UNCLIPPED)
+    striped(ax, len(methods))
     ax.set_yticks(at, shortened(methods))
-    ax.set_ylim(len(methods) - 0.5, -0.5)
-    ax.tick_params(axis="y", length=0)
     ax.locator_params(axis="x", nbins=4)
     ax.grid(axis="x")
 
 
-def _from_zero(ax: Axes, along: str, outcome: str) -> None:
-    """A rate's axis starts at zero, and power's ends at one."""
+def _bound(ax: Axes, along: str, outcome: str) -> None:
+    """A rate's axis stays within 0 and 1, and an error rate's starts at 0."""
     if is_rate(outcome):
-        top = 1 if outcome == "tpr" else min(getattr(ax, f"get_{along}lim")()[1], 1)
-        ax.set(**{f"{along}lim": (0, top)})
+        low, high = getattr(ax, f"get_{along}lim")()
+        start = max(low, 0) if outcome in ("tpr", "coverage") else 0
+        ax.set(**{f"{along}lim": (start, min(high, 1))})

@@ -39,3 +39,7 @@ def flagged_first(comparisons: list[Comparison]) -> list[str]:
         for c in comparisons
     ]
     return list(comparisons[0].items.index[np.argsort(-np.max(sizes, axis=0), kind="stable")])
+
+
+def model_name(detection: Detection) -> str:
+    return str(detection.analysis.model).upper().replace("RASCH", "Rasch")

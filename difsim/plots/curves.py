@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from difsim.batch import Floats
 from difsim.detection.result import Comparison, Detection, Linked
 from difsim.errors import DifsimError
-from difsim.plots.comparisons import Names, chosen, flagged_first, known
+from difsim.plots.comparisons import Names, chosen, flagged_first, known, model_name
 from difsim.plots.figure import Plot
 from difsim.plots.style import BLUE, DASHES, GREY, INK, PALE, RED, WIDTH, short, shortened, styled
 
@@ -59,7 +59,7 @@ def item_curves(
     figure.supylabel("Probability of scoring 1" if binary else "Expected item score")
     _key(figure, comparison)
     figure.caption = (
-        f"Item curves under the {detection.analysis.model} model, for {comparison.focal} against "
+        f"Item curves under the {model_name(detection)} model, for {comparison.focal} against "
         f"{comparison.reference}.{which} The gap is the mean score that the focal group loses to "
         "equally able people of the reference group. Unflagged anchor items share one curve."
     )

@@ -12,9 +12,20 @@ from difsim.detection.display import ADJUSTMENTS
 from difsim.detection.result import Comparison, Detection
 from difsim.plots.comparisons import Names, chosen, flagged_first, known
 from difsim.plots.figure import Plot
-from difsim.plots.style import BLUE, GREY, INK, PALE, RED, WIDTH, short, shortened, styled
+from difsim.plots.style import (
+    BLUE,
+    GREY,
+    INK,
+    RED,
+    UNCLIPPED,
+    WIDTH,
+    short,
+    shortened,
+    striped,
+    styled,
+)
 
-ROW = 0.16  # inches
+ROW, NUMBERS = 0.16, 1.85  # inches, of an item's row and of the columns beside the panel
 _KINDS: dict[str, dict[str, Any]] = {
     "Flagged": {"marker": "D", "color": RED, "markersize": 4.8, "linewidth": 1.5},
     "Not flagged": {"marker": "o", "color": INK, "markersize": 3.8, "linewidth": 0.9},
@@ -37,7 +48,7 @@ def forest(
     names = every[0].items.index
     items = known(items, names, "item", flagged_first(comparisons))
     labels = pd.Series(shortened(names), names)[items]
-    figure = Plot(0.85 + ROW * len(items), max(WIDTH, 1.6 * len(comparisons)))
+    figure = Plot(0.65 + ROW * len(items), max(WIDTH, 1.6 * len(comparisons)))
     axes = figure.panels(len(comparisons), len(comparisons), sharex=True, sharey=True)
     reach, drawn = _reach(every), set()
     for ax, comparison in zip(axes, comparisons, strict=True):
@@ -49,6 +60,7 @@ def forest(
             ax.set_title(sides[0], loc="left", size=8, color=GREY)
             ax.set_title(f"favours {sides[1]} →", loc="right", size=8, color=GREY)
             ax.set_xlabel(_scale(detection.analysis))
+            figure.set_layout_engine("constrained", rect=(0, 0, 1 - NUMBERS / WIDTH, 1))
             _numbers(ax, comparison.items.loc[items], detection.analysis.alpha)
         else:
             ax.set_title(f"{short(comparison.focal, 2 * most)}\nagainst {sides[1]}")
@@ -96,18 +108,16 @@ def _panel(ax: Axes, items: pd.DataFrame, reach: float) -> set[str]:
         ax.plot(own["estimate"], own["row"], **look, linestyle="")
         for side, marker, end in ((-1, "<", "ci_low"), (1, ">", "ci_high")):
             cut = own["row"][side * own[end] > reach]
-            ax.plot([side * reach] * len(cut), cut, marker, **line, markersize=3, clip_on=False)
+            ax.plot([side * reach] * len(cut), cut, marker, **line, markersize=3, **UNCLIPPED)
     for item in items[~estimated].itertuples():
         tested = "flagged, no estimate" if item.flagged is True else "no estimate"
         text = "untested" + ", in the anchor" * item.in_anchor if item.untested else tested
         place = {"xytext": (4, 0), "textcoords": "offset points", "va": "center"}
         ax.annotate(text, (0, item.row), **place, color=GREY, size=7, style="italic")
-    for row in items["row"][1::2]:
-        ax.axhspan(row - 0.5, row + 0.5, color=PALE, alpha=0.5, linewidth=0, zorder=0)
+    striped(ax, len(items))
     ax.axvline(0, color=GREY, linewidth=0.7, zorder=1)
-    ax.set(xlim=(-reach, reach), ylim=(len(items) - 0.4, -0.6))
+    ax.set_xlim(-reach, reach)
     ax.spines["left"].set_visible(False)
-    ax.tick_params(axis="y", length=0)
     return drawn
 
 
@@ -127,8 +137,12 @@ def _numbers(ax: Axes, items: pd.DataFrame, alpha: float) -> None:
     }
     weights = np.where(items["flagged"].fillna(False), "bold", "normal")
     for (heading, offset), texts in columns.items():
-        place: dict[str, Any] = {"textcoords": "offset points", "ha": "right"}
+        place: dict[str, Any] = {"textcoords": "offset points", "ha": "right", "in_layout": False}
         ax.annotate(heading, (1, 1), (offset, 4), xycoords="axes fraction", color=GREY, **place)
         for row, (text, weight) in enumerate(zip(texts, weights, strict=True)):
-            place |= {"xycoords": ("axes fraction", "data"), "va": "center", "weight": weight}
+            place |= {
+                "xycoords": ("axes fraction", "data"),
+                "va": "center_baseline",
+                "weight": weight,
+            }
             ax.annotate(text, (1, row), (offset, 0), **place)

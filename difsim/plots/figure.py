@@ -9,12 +9,12 @@ from math import ceil
 from typing import Any
 
 from matplotlib import rc_context
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
-from difsim.plots.style import WIDTH, shortened, styled
+from difsim.plots.style import WIDTH, inches, shortened, styled
 
 
 class Plot(Figure):
@@ -41,13 +41,19 @@ class Plot(Figure):
             lowest.tick_params(labelbottom=True)
         return list(grid[:count])
 
-    def key(self, handles: Sequence[Artist], names: Iterable[str], title: str = "") -> None:
+    def key(self, handles: Sequence[Line2D], names: Iterable[str], title: str = "") -> None:
         """A legend above the panels, in even rows."""
         labels = shortened(names, 44)
-        entry = 0.6 + 0.06 * max(map(len, labels))  # inches
+        entry = 0.6 + inches(labels)
         rows = ceil(len(labels) / max(self.get_figwidth() // entry, 1))
+        lines = any(handle.get_linestyle() != "None" for handle in handles)
         self.legend(
-            handles, labels, loc="outside upper center", ncols=ceil(len(labels) / rows), title=title
+            handles,
+            labels,
+            loc="outside upper center",
+            ncols=ceil(len(labels) / rows),
+            title=title,
+            handlelength=3 if lines else 1,
         )
         self.set_figheight(self.get_figheight() + 0.17 * (rows + bool(title)) + 0.1)
 

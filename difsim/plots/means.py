@@ -30,7 +30,7 @@ TITLES = {
 _LEVELS = {"dif_percent": "{}% DIF items", "n_items": "{} items", "n_per_group": "{} per group"}
 _FAMILYWISE = {"bonferroni", "holm", "max-t"}
 _CONTROLLED_BY = {"fpr": {"none"}, "familywise_fpr": _FAMILYWISE, "fdr": {"bh", *_FAMILYWISE}}
-INTERVALS = "Bars are 95% Monte Carlo intervals."
+AVERAGED = "Each point is a mean over the levels of"
 
 
 def title(factor: str) -> str:
@@ -66,10 +66,17 @@ class Cells:
         promised = self._adjustments <= _CONTROLLED_BY.get(outcome, set())
         return min(self._alphas) if promised and len(self._alphas) == 1 else None
 
+    def _valued(self, *names: str) -> pd.DataFrame:
+        cells = self.frame.dropna(subset=list(names))
+        # Without DIF, contamination is zero by design.
+        return cells[~without_dif(cells)] if names[0].endswith("contamination") else cells
+
+    def has(self, *names: str) -> bool:
+        return not self._valued(*names).empty
+
     def having(self, *names: str) -> pd.DataFrame:
         """The cells in which all of these outcomes have a value."""
-        cells = self.frame.dropna(subset=list(names))
-        if cells.empty:
+        if (cells := self._valued(*names)).empty:
             raise DifsimError(
                 f"No finished cell has a value of {' and '.join(names)}, so there is nothing to "
                 "plot. `difsim table` shows the outcomes that have one."
@@ -95,19 +102,19 @@ class Cells:
             raise DifsimError(f"This plot shows at most {most} factors; select on the others.")
         return chosen
 
-    def means(self, names: Sequence[str], by: list[str]) -> tuple[pd.DataFrame, str]:
-        """Each outcome with ``_low`` and ``_high`` by these factors and method, and a caption.
+    def means(self, names: Sequence[str], by: list[str]) -> tuple[pd.DataFrame, list[str]]:
+        """Each outcome with ``_low`` and ``_high`` by these factors and method, and remarks.
 
         The methods at one point are averaged over the conditions that all of them have.
         """
         cells, notes = self.having(*names), []
-        if hidden := [title(f) for f in self.varying(*names) if f not in by]:
-            notes.append(
-                f"Each point is a mean over conditions that differ in: {'; '.join(hidden)}."
-            )
+        if hidden := [factor for factor in self.varying(*names) if factor not in by]:
+            notes.append(f"{AVERAGED} {', '.join(hidden)}.")
             if (self.frame["done"] == 0).any():
                 notes.append("Some cells have no result, so the means lack part of the design.")
-        cells = _under_every_kind(cells, by).assign(everywhere=0)
+        n_cells, cells = len(cells), _under_every_kind(cells, by).assign(everywhere=0)
+        if len(cells) > n_cells:
+            notes.append("The conditions without DIF are repeated for each kind of DIF.")
         place = ["everywhere", *by]
         present = cells.groupby(place)["method"].transform("nunique")
         shared = cells.groupby([*place, "condition"])["method"].transform("size") == present
@@ -130,8 +137,8 @@ class Cells:
             columns |= {name: mean} | {key: end.clip(low, high) for key, end in ends.items()}
         means = pd.DataFrame(columns).reset_index()
         if means[f"{names[0]}_low"].notna().any():
-            notes.insert(0, INTERVALS)
-        return means, " ".join(notes)
+            notes.insert(0, "Bars are 95% Monte Carlo intervals.")
+        return means, notes
 
 
 def is_rate(outcome: str) -> bool:

@@ -36,7 +36,7 @@ def facets(
         if len(by) == 2 and position % across == across - 1:
             ax.yaxis.set_label_position("right")
             ax.set_ylabel(heading(by[1], place[0]), rotation=270, va="bottom")
-        panels.append((ax, means[(means[by[::-1]] == place).all(axis=1)] if by else means))
+        panels.append((ax, means[(means[by[::-1]] == list(place)).all(axis=1)] if by else means))
     return figure, panels
 
 
@@ -52,8 +52,8 @@ def nominal_line(ax: Axes, along: str, level: float | None) -> None:
         draw(level, color=GREY, linewidth=0.7, linestyle=(0, (6, 3)), zorder=1)
 
 
-def nominal_note(level: float | None) -> str:
-    return "" if level is None else f" The thin dashed line is the nominal level, {level:g}."
+def nominal_note(level: float | None) -> list[str]:
+    return [] if level is None else [f"The grey dashed line is the nominal level, {level:g}."]
 
 
 def handles(count: int, *, lines: bool) -> list[Line2D]:

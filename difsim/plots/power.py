@@ -11,7 +11,7 @@ from scipy.optimize import isotonic_regression
 from difsim.plots.figure import Plot
 from difsim.plots.means import Cells, read
 from difsim.plots.panels import bars, facets, handles, nominal_line, nominal_note
-from difsim.plots.style import GREY, point, shortened, styled
+from difsim.plots.style import GREY, UNCLIPPED, point, shortened, styled
 
 LINE = 0.14  # inches between the methods' names
 
@@ -21,7 +21,7 @@ def tradeoff(ds: xr.Dataset | Cells, by: str | Sequence[str] = ()) -> Plot:
     """Each method's true against its false positive rate, in panels by up to two factors."""
     cells, names = read(ds, "tpr", "fpr")
     by = cells.named(by, 2)
-    means, note = cells.means(names, by)
+    means, notes = cells.means(names, by)
     height = 1.75 if by else max(3.0, LINE * (len(cells.methods) + 1))
     figure, panels = facets(means, by, height, alone=6)
     for ax, rows in panels:
@@ -29,7 +29,7 @@ def tradeoff(ds: xr.Dataset | Cells, by: str | Sequence[str] = ()) -> Plot:
             look = point(cells.methods.index(str(method)))
             bars(ax, "x", own["tpr"], own, "fpr", look["color"])
             bars(ax, "y", own["fpr"], own, "tpr", look["color"])
-            ax.plot(own["fpr"], own["tpr"], **look, markersize=5, clip_on=False, in_layout=False)
+            ax.plot(own["fpr"], own["tpr"], **look, markersize=5, **UNCLIPPED)
         nominal_line(ax, "x", cells.nominal("fpr"))
         ax.locator_params(axis="x", nbins=4 if by else 7)
         ax.grid()
@@ -45,10 +45,8 @@ def tradeoff(ds: xr.Dataset | Cells, by: str | Sequence[str] = ()) -> Plot:
         ax.set(xlabel="False positive rate", ylabel="True positive rate (power)")
         labels = dict(zip(cells.methods, shortened(cells.methods), strict=True))
         _name_points(ax, means, labels, LINE / height)
-    figure.caption = (
-        "Power against false positives, in the conditions with DIF. Better methods lie higher and "
-        f"further left. {note}{nominal_note(cells.nominal('fpr'))}"
-    )
+    lead = "Power against false positives. Better methods lie higher and further left."
+    figure.caption = " ".join([lead, *notes, *nominal_note(cells.nominal("fpr"))])
     return figure
 
 

@@ -1,6 +1,7 @@
 """Results against the published ones."""
 
 from math import ceil
+from textwrap import fill
 
 import pandas as pd
 import xarray as xr
@@ -34,7 +35,7 @@ def verdicts(cells: pd.DataFrame) -> Plot:
     down = ceil(len(outcomes) / 4)
     across = ceil(len(outcomes) / down)
     side = min(WIDTH / across, 2.6)
-    figure = Plot(down * (side + 1.15), side * across)
+    figure = Plot(down * (side + 1.3), side * across)
     grid = figure.add_gridspec(2 * down, across, height_ratios=[side - 0.45, 0.9] * down)
     reach = 1.15 * max(judged["miss"].abs().max(), 1.3)
     for position, (name, rows) in enumerate(outcomes):
@@ -49,9 +50,10 @@ def verdicts(cells: pd.DataFrame) -> Plot:
         ends = min(top.get_xlim() + top.get_ylim()), max(top.get_xlim() + top.get_ylim())
         top.plot(ends, ends, color=GREY, linewidth=0.6, zorder=1)
         n_agree = (rows["verdict"] == "agrees").sum()
-        top.set_title(f"{OUTCOMES[str(name)].title}\n{n_agree} of {len(rows)} agree", size=8)
+        title = fill(OUTCOMES[str(name)].title, int(14 * side))
+        top.set_title(f"{title}\n{n_agree} of {len(rows)} agree", size=8)
         top.set(xlim=ends, ylim=ends, ylabel="difsim" * (column == 0))
-        top.locator_params(nbins=5)
+        top.locator_params(nbins=4)
         top.tick_params(labelbottom=False)
         below.axhspan(-1, 1, color=PALE, linewidth=0, zorder=0)
         below.axhline(0, color=GREY, linewidth=0.6, zorder=1)

@@ -1,11 +1,15 @@
 """One look for every plot, in which colour is never the only cue."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
 from difsim.present.formats import printable
 
@@ -19,9 +23,11 @@ BLUE, RED = "#0072b2", "#d55e00"
 COLOURS = (BLUE, RED, "#009e73", INK, "#cc79a7", "#e69f00", "#56b4e9", GREY)
 MARKERS = "os^DvPX<>ph"
 DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (8, 2)))
+UNCLIPPED: dict[str, Any] = {"clip_on": False, "in_layout": False}  # for marks on an axis
 MOST_SERIES = len(COLOURS)  # that one panel can keep apart
 
 _SETTINGS: dict[Any, Any] = {
+    "figure.constrained_layout.wspace": 0.04,
     "font.size": 8,
     "font.sans-serif": ["Arial", "Liberation Sans", "DejaVu Sans"],
     "text.color": INK,
@@ -43,7 +49,7 @@ _SETTINGS: dict[Any, Any] = {
     "grid.color": PALE,
     "grid.linewidth": 0.6,
     "legend.frameon": False,
-    "legend.handlelength": 3,
+    "legend.handletextpad": 0.5,
     "legend.columnspacing": 1.5,
     "lines.linewidth": 1.1,
     "lines.markersize": 4.2,
@@ -84,6 +90,14 @@ def point(position: int) -> dict[str, Any]:
     return series(position) | {"linestyle": "none"}
 
 
+def striped(ax: Axes, n_rows: int) -> None:
+    """Rows from the top down, with every second one shaded to lead the eye."""
+    for row in range(1, n_rows, 2):
+        ax.axhspan(row - 0.5, row + 0.5, color=PALE, alpha=0.5, linewidth=0, zorder=0)
+    ax.set_ylim(n_rows - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0, pad=5)
+
+
 def short(name: object, most: int = 30) -> str:
     """A name on one line, with its middle left out if it is long."""
     text, tail = printable(str(name)), most // 3
@@ -95,3 +109,10 @@ def shortened(names: Iterable[object], most: int = 30) -> list[str]:
     texts = [short(name, most) for name in names]
     uses = Counter(texts)
     return [text + f" ({place})" * (uses[text] > 1) for place, text in enumerate(texts, 1)]
+
+
+def inches(texts: Iterable[str]) -> float:
+    """The width of the widest text."""
+    measure = text_to_path.get_text_width_height_descent
+    with warnings.catch_warnings(action="ignore"):  # drawing tells of missing letters
+        return max(measure(text, FontProperties(), ismath=False)[0] for text in texts) / 72

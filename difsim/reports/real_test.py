@@ -9,7 +9,8 @@ from typing import Any
 from difsim.detection import display
 from difsim.detection.result import Comparison, Detection
 from difsim.plots import agreement, anchor_path, forest, item_curves, test_curves
-from difsim.plots.comparisons import flagged_first
+from difsim.plots.comparisons import flagged_first, model_name
+from difsim.plots.style import short
 from difsim.present.formats import Table
 from difsim.reports.page import Caution, Folded, Part, picture, render
 
@@ -24,9 +25,10 @@ def page(detection: Detection) -> str:
     n_items = len(first[0].items)
     figures = {
         "Items flagged": f"{len(detection.flagged)} of {n_items}",
-        "People": f"{sum(detection.sizes.values()):,}",
-        "Reference group": detection.reference,
-        "Model": str(detection.analysis.model),
+        "Reference group": short(detection.reference),
+        "Method": short(detection.methods[0]),
+        "Model": model_name(detection),
+        "Adjustment": display.ADJUSTMENTS[detection.analysis.adjust],
     }
     sections: dict[str, Any] = {
         "Items to review": _review(detection, first),
@@ -53,7 +55,8 @@ def _pages(entries: Sequence[Any], most: int) -> list[list[Any]]:
 
 def _review(detection: Detection, first: list[Comparison]) -> list[Part]:
     """The flagged items, and then whatever limits trust in them."""
-    parts: list[Part] = []
+    data, _, *left_out = display.settings(detection)
+    parts: list[Part] = [data, *left_out]
     if detection.omnibus is not None:
         omnibus = display.omnibus_table(detection, detection.methods[0])
         parts.append(_only(omnibus, detection.flagged, "The omnibus test flags no item."))
@@ -61,15 +64,14 @@ def _review(detection: Detection, first: list[Comparison]) -> list[Part]:
         none = f"No item is flagged for {c.focal} against {c.reference}, by {c.method}."
         parts.append(_only(display.item_table(c, detection), c.flagged, none))
     parts += map(Caution, detection.notes)
-    for c in detection.comparisons:
-        whose = f"{c.focal}, by {c.method}: " * (len(detection.comparisons) > 1)
-        untested = c.items["untested"][c.items["flagged"].isna()]
-        notes = [
-            f"Untested, because {why}: {', '.join(each.index)}."
-            for why, each in untested.groupby(untested)
-        ]
-        parts += [Caution(whose + note) for note in (*c.notes, *notes) if c in first]
+    for c in first:
+        whose = f"For {c.focal}: " * (len(first) > 1)
+        parts += [Caution(whose + line) for line in display.findings(c) if _is_caution(line, c)]
     return [*parts, display.legend(detection)]
+
+
+def _is_caution(finding: str, c: Comparison) -> bool:
+    return finding in c.notes or finding.startswith("Untested")
 
 
 def _only(table: Table, items: list[str], otherwise: str) -> Part:
@@ -90,7 +92,8 @@ def _curves(detection: Detection, c: Comparison) -> list[Part]:
 
 def _anchor(detection: Detection, c: Comparison) -> list[Part]:
     pages = _item_pages(c, len(c.stages) + 1)
-    return [picture(anchor_path, detection, items, focal=c.focal) for items in pages]
+    paths = [picture(anchor_path, detection, items, focal=c.focal) for items in pages]
+    return [*paths, *(line for line in display.findings(c) if not _is_caution(line, c))]
 
 
 def _agreement(detection: Detection, first: list[Comparison]) -> list[Part]:
@@ -114,7 +117,7 @@ def _tables(detection: Detection) -> list[Part]:
         if detection.omnibus is not None:
             own.append(display.omnibus_table(detection, method))
         for c in (c for c in detection.comparisons if c.method == method):
-            own += [display.item_table(c, detection), *display.findings(c)]
+            own += [display.item_table(c, detection), *(display.findings(c) if parts else [])]
         parts += [Folded(f"By {method}", own)] if parts else own
     return parts
 
@@ -122,4 +125,7 @@ def _tables(detection: Detection) -> list[Part]:
 def _settings(detection: Detection) -> list[Part]:
     keys = {key: str(value) for key, value in asdict(detection.analysis).items()}
     software = ", ".join(f"{name} {version(name)}" for name in ("difsim", "numpy", "scipy"))
-    return [*display.settings(detection), Folded("Every setting", [keys | {"software": software}])]
+    return [
+        *display.settings(detection)[1:],
+        Folded("Every setting", [keys | {"software": software}]),
+    ]

@@ -1,13 +1,14 @@
 """The report of a study."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import xarray as xr
 
 from difsim.design import Analysis
 from difsim.outcomes import OUTCOMES
+from difsim.outcomes.tidy import KIND_OF_DIF, without_dif
 from difsim.plots import marginal_rates, rates, tradeoff
 from difsim.plots.by_factor import usual_factors
 from difsim.plots.means import Cells, levels, title
@@ -15,7 +16,7 @@ from difsim.plots.reproduction import verdicts
 from difsim.plots.style import MOST_SERIES
 from difsim.present import compare, progress, table
 from difsim.present.formats import Table
-from difsim.present.layout import estimate, label, plural
+from difsim.present.layout import decimals_for, estimate, label, plural
 from difsim.reports.page import Caution, Folded, Part, picture, render
 from difsim.store import study_of
 from difsim.store.manifest import Manifest
@@ -29,7 +30,7 @@ def page(ds: xr.Dataset) -> str:
     for dim in ("condition", "method"):
         ds = ds if dim in ds.dims else ds.expand_dims(dim)
     study, cells, status = study_of(ds), Cells(ds, SUMMARISED), progress(ds)
-    valued = [name for name in SUMMARISED if cells.frame[name].notna().any()]
+    valued = [name for name in SUMMARISED if cells.has(name)]
     fewest, most = (cells.frame["done"] + cells.frame["failed"]).agg(["min", "max"])
     figures = {
         "Conditions": f"{ds.sizes['condition']:,}",
@@ -41,7 +42,7 @@ def page(ds: xr.Dataset) -> str:
         "Summary": [*_cautions(status.facts, most), *_summary(cells, valued)],
         "Design": _design(study, cells),
         "Rates by factor": [p for name in PLOTTED if name in valued for p in _rates(cells, name)],
-        "Power against false positives": _tradeoff(cells) if {"tpr", "fpr"} <= {*valued} else [],
+        "Power against false positives": _tradeoff(cells) if cells.has("tpr", "fpr") else [],
         "Against the published results": _published(ds) if study.published else [],
         "Tables": table(ds).parts[bool(study.title) :],
         "Failures": _failures(status.parts[bool(study.title) :], status.facts),
@@ -70,9 +71,10 @@ def _summary(cells: Cells, names: list[str]) -> list[Table]:
             for key in (name, f"{name}_mcse")
         )
         shared = values.dropna(axis=1, how="all").notna().all(axis=1)
+        shared &= shared.index.isin(cells.having(name)["condition"])
         mcse = (errors[shared] ** 2).mean(skipna=False) ** 0.5 / max(shared.sum(), 1) ** 0.5
         heading = OUTCOMES[name].title, plural(shared.sum(), "condition")
-        decimals = OUTCOMES[name].decimals
+        decimals = decimals_for(mcse, OUTCOMES[name].decimals)
         columns[heading] = [
             estimate(*pair, decimals) for pair in zip(values[shared].mean(), mcse, strict=True)
         ]
@@ -86,10 +88,11 @@ def _summary(cells: Cells, names: list[str]) -> list[Table]:
 
 
 def _design(study: Study, cells: Cells) -> list[Part]:
-    data = {}
+    data, with_dif = {}, cells.frame[~without_dif(cells.frame)]
     for key, value in study.data.written().items():
         if key in cells.factors:
-            value = ", ".join(map(label, levels(cells.frame[key])))
+            own = with_dif if key in KIND_OF_DIF and len(with_dif) else cells.frame
+            value = ", ".join(map(label, levels(own[key])))
         elif isinstance(value, dict):
             value = "; ".join(f"at {percent}%: {items}" for percent, items in value.items())
         data[key] = [title(key), key, "crossed" if key in cells.factors else "fixed", label(value)]
@@ -149,7 +152,7 @@ def _published(ds: xr.Dataset) -> list[Part]:
 
 def _failures(parts: list[str | Table], counts: dict[str, Any]) -> list[Part]:
     texts = [part for part in reversed(parts) if isinstance(part, str)]
-    tables = [replace(part, grouped=0) for part in parts if isinstance(part, Table)]
+    tables = [part for part in parts if isinstance(part, Table)]
     return [*texts, *(tables if counts["failed"] or counts["missing"] else [])]
 
 
