@@ -13,14 +13,14 @@ __all__ = [
     "marginal_rates",
     "published",
     "rates",
-    "test_curves",
+    "score_curves",
     "tradeoff",
 ]
 
 if TYPE_CHECKING:
     from difsim.plots.anchors import agreement, anchor_path
     from difsim.plots.by_factor import marginal_rates, rates
-    from difsim.plots.curves import item_curves, test_curves
+    from difsim.plots.curves import item_curves, score_curves
     from difsim.plots.effects import forest
     from difsim.plots.figure import Plot
     from difsim.plots.power import tradeoff
@@ -31,7 +31,7 @@ else:
         __name__,
         anchors=["agreement", "anchor_path"],
         by_factor=["marginal_rates", "rates"],
-        curves=["item_curves", "test_curves"],
+        curves=["item_curves", "score_curves"],
         effects=["forest"],
         figure=["Plot"],
         power=["tradeoff"],

@@ -67,7 +67,7 @@ def item_curves(
 
 
 @styled
-def test_curves(
+def score_curves(
     detection: Detection, *, method: str | None = None, focal: str | None = None
 ) -> Plot:
     """Both groups' expected total scores, their difference, and the groups' abilities."""

@@ -71,9 +71,10 @@ def forest(
     analysis = detection.analysis
     adjusted = f"{ADJUSTMENTS[analysis.adjust]} adjusted " * (analysis.adjust != "none")
     figure.caption = (
-        f"Each item's DIF by the method {every[0].method}, with its {100 * (1 - analysis.alpha):g}% "
-        f"interval. An item is flagged if its {adjusted}p-value is below {analysis.alpha:g}. The "
-        "intervals are for one item and one effect at a time, so they need not agree with the flags."
+        f"Each item's DIF by the method {every[0].method}, with its "
+        f"{100 * (1 - analysis.alpha):g}% interval. An item is flagged if its {adjusted}p-value is "
+        f"below {analysis.alpha:g}. The intervals are for one item and one effect at a time, so "
+        "they need not agree with the flags."
     )
     return figure
 

@@ -75,7 +75,7 @@ def styled(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def series(position: int) -> dict[str, Any]:
-    """A line's look. The first 22 differ in marker or fill alone, and 110 with the dashes."""
+    """A line's look. The first 22 differ in their marker's shape or fill."""
     colour = COLOURS[position % len(COLOURS)]
     return {
         "color": colour,

@@ -8,7 +8,7 @@ from typing import Any
 
 from difsim.detection import display
 from difsim.detection.result import Comparison, Detection
-from difsim.plots import agreement, anchor_path, forest, item_curves, test_curves
+from difsim.plots import agreement, anchor_path, forest, item_curves, score_curves
 from difsim.plots.comparisons import flagged_first, model_name
 from difsim.plots.style import short
 from difsim.present.formats import Table
@@ -81,13 +81,13 @@ def _only(table: Table, items: list[str], otherwise: str) -> Part:
 
 def _curves(detection: Detection, c: Comparison) -> list[Part]:
     if c.linked is None:
-        return [picture(test_curves, detection, focal=c.focal)]
+        return [picture(score_curves, detection, focal=c.focal)]
     flagged = flagged_first([c])[: len(c.flagged)]
     pages = _pages(flagged[:MOST_CURVES], CURVES) or [None]
     parts = [picture(item_curves, detection, items, focal=c.focal) for items in pages]
     if flagged[MOST_CURVES:]:
         parts.append(f"These are the {MOST_CURVES} largest; difsim.plots.item_curves draws any.")
-    return [*parts, picture(test_curves, detection, focal=c.focal)]
+    return [*parts, picture(score_curves, detection, focal=c.focal)]
 
 
 def _anchor(detection: Detection, c: Comparison) -> list[Part]:
@@ -126,6 +126,6 @@ def _settings(detection: Detection) -> list[Part]:
     keys = {key: str(value) for key, value in asdict(detection.analysis).items()}
     software = ", ".join(f"{name} {version(name)}" for name in ("difsim", "numpy", "scipy"))
     return [
-        *display.settings(detection)[1:],
+        *display.settings(detection),
         Folded("Every setting", [keys | {"software": software}]),
     ]

@@ -1,26 +1,23 @@
 """The report of a study."""
 
 import json
-from dataclasses import asdict
 from typing import Any
 
 import xarray as xr
 
-from difsim.design import Analysis
 from difsim.outcomes import OUTCOMES
-from difsim.outcomes.tidy import KIND_OF_DIF, without_dif
 from difsim.plots import marginal_rates, rates, tradeoff
 from difsim.plots.by_factor import usual_factors
-from difsim.plots.means import Cells, levels, title
+from difsim.plots.means import Cells
 from difsim.plots.reproduction import verdicts
 from difsim.plots.style import MOST_SERIES
 from difsim.present import compare, progress, table
 from difsim.present.formats import Table
-from difsim.present.layout import decimals_for, estimate, label, plural
+from difsim.present.layout import decimals_for, estimate, plural
+from difsim.reports.design import design
 from difsim.reports.page import Caution, Folded, Part, picture, render
 from difsim.store import study_of
 from difsim.store.manifest import Manifest
-from difsim.study import Study
 
 PLOTTED = ("tpr", "fpr", "contamination")
 SUMMARISED = ("tpr", "fpr", "familywise_fpr", "contamination", "anchor_length")
@@ -40,7 +37,7 @@ def page(ds: xr.Dataset) -> str:
     }
     sections: dict[str, Any] = {
         "Summary": [*_cautions(status.facts, most), *_summary(cells, valued)],
-        "Design": _design(study, cells),
+        "Design": design(study, cells),
         "Rates by factor": [p for name in PLOTTED if name in valued for p in _rates(cells, name)],
         "Power against false positives": _tradeoff(cells) if cells.has("tpr", "fpr") else [],
         "Against the published results": _published(ds) if study.published else [],
@@ -85,47 +82,6 @@ def _summary(cells: Cells, names: list[str]) -> list[Table]:
     rows = [list(row) for row in zip(cells.methods, *columns.values(), strict=True)]
     means = Table("Means over the design", ["method"], [*columns], rows, ("", ""), note)
     return [means] if names else []
-
-
-def _design(study: Study, cells: Cells) -> list[Part]:
-    data, with_dif = {}, cells.frame[~without_dif(cells.frame)]
-    for key, value in study.data.written().items():
-        if key in cells.factors:
-            own = with_dif if key in KIND_OF_DIF and len(with_dif) else cells.frame
-            value = ", ".join(map(label, levels(own[key])))
-        elif isinstance(value, dict):
-            value = "; ".join(f"at {percent}%: {items}" for percent, items in value.items())
-        data[key] = [title(key), key, "crossed" if key in cells.factors else "fixed", label(value)]
-    items = {
-        f"Item parameter {key}": f"a list of {len(value)}"
-        if isinstance(value, tuple)
-        else str(value)
-        for key, value in study.items.written().items()
-        if key != "sample"
-    }
-    if study.items.sample:
-        items["Items"] = "sampled from the list in each replication"
-    procedures = [p for p in study.procedures if p.label in cells.methods]
-    settings = [asdict(procedure.analysis) for procedure in procedures]
-    for own, method in zip(settings, procedures, strict=True):
-        again = cells.frame[cells.frame["method"] == method.label].iloc[0]  # if flagged again
-        own |= {key: again[key] for key in ("alpha", "adjust") if key in again}
-        own["model"] = own["model"] or "as generated"
-    always = ("model", "estimator", "test", "alpha", "adjust")
-    shown = [
-        key
-        for key, default in asdict(Analysis()).items()
-        if key in always or any(own[key] != default for own in settings)
-    ]
-    methods = [
-        [procedure.label, procedure.method, *(label(own[key]) for key in shown)]
-        for procedure, own in zip(procedures, settings, strict=True)
-    ]
-    return [
-        Table("The data", ["factor", "key", "role", "levels"], [], list(data.values())),
-        items or "The item parameters are drawn from difsim's default distributions.",
-        Table("The methods", ["label", "method", *shown], [], methods),
-    ]
 
 
 def _rates(cells: Cells, name: str) -> list[Part]:
