@@ -1,4 +1,4 @@
-"""Time anchored 2PL and 3PL analyses beside R mirt and Python mirt, on one core.
+"""Time anchored 2PL, 3PL and graded analyses beside R mirt and Python mirt, on one core.
 
 Usage: python benchmarks/mirt_peers.py [--rscript PATH] [--python PATH] [--datasets N]
 
@@ -33,9 +33,12 @@ suppressMessages(library(mirt))
 for (path in commandArgs(TRUE)) {{
   data <- read.table(path)
   scores <- data[-1]
+  graded <- max(scores) > 1
   equal <- c(names(scores)[1:{N_ANCHORS}], "free_means", "free_var")
-  used <- system.time(multipleGroup(scores, 1, factor(data[[1]]), itemtype = "2PL", guess = 0.2,
-                                    invariance = equal, SE = TRUE, verbose = FALSE))
+  used <- system.time(multipleGroup(
+    scores, 1, factor(data[[1]]), itemtype = if (graded) "graded" else "2PL",
+    guess = if (graded) 0 else 0.2, invariance = equal, SE = TRUE, verbose = FALSE
+  ))
   cat(used[["user.self"]] + used[["sys.self"]], "\\n")
 }}
 """
@@ -50,7 +53,10 @@ for path in sys.argv[1:]:
 
 
 def datasets(model: str, n_people: int, n_items: int, count: int) -> list[Responses]:
-    """Fikis and Oshima's items, with impact, and DIF in the last fifth. One more is the warm-up."""
+    """Fikis and Oshima's items, with impact, and DIF in the last fifth. One more is the warm-up.
+
+    A graded item has five categories, with thresholds around its difficulty.
+    """
     with (files("difsim.experiments") / "fikis_oshima2017_items.csv").open() as file:
         _, a, b, c = map(tuple, np.loadtxt(file, delimiter=",", skiprows=1).T)
     condition = Condition(
@@ -104,6 +110,12 @@ def main() -> None:
             "Anchored 3PL fit (c fixed) with standard errors, 2 x 1000 x 30",
             datasets("3pl", 1000, 30, options.datasets),
             Analysis(model="3pl", guessing=0.2),
+            ("R mirt", options.rscript, R_MIRT),
+        ),
+        (
+            "Anchored graded fit with standard errors, 2 x 1000 x 20, five categories",
+            datasets("grm", 1000, 20, options.datasets),
+            Analysis(model="grm"),
             ("R mirt", options.rscript, R_MIRT),
         ),
         (

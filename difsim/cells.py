@@ -97,8 +97,7 @@ def check_feasible(procedure: Procedure, condition: Condition) -> None:
     has_dif = condition.dif_size or condition.dif_sd or condition.dif_slope or condition.generator
     n_clean = condition.n_items - (len(condition.dif_items) if has_dif else 0)
     procedure = _for_data(procedure, condition)
-    binary = condition.model not in ORDERED_MODELS or np.all(np.equal(condition.categories, 2))
-    if not binary and procedure.analysis.model not in ORDERED_MODELS:
+    if n_categories(condition).max() > 2 and procedure.analysis.model not in ORDERED_MODELS:
         raise StudyError(
             f"analysis.model: {procedure.analysis.model} is for right/wrong items, and these are "
             f"{condition.model} items; choose grm, pcm or gpcm (for {procedure.label})"

@@ -57,7 +57,7 @@ def collapse(responses: Responses) -> tuple[Responses, Ints]:
     returns each old score's new one, as (datasets, items, categories). An untestable item is all 0.
     """
     used = responses.used()
-    common, seen, old = used.all(axis=0), used.any(axis=0), np.arange(used.shape[-1])
+    common, seen, old = used[0] & used[1], used[0] | used[1], np.arange(used.shape[-1])
     ends = seen.argmax(axis=-1) + old[-1] - seen[..., ::-1].argmax(axis=-1)
     off_centre = np.abs(2 * old - ends[..., None]) / (4 * len(old))  # below 1, so it breaks ties
     distance = np.abs(old[:, None] - old) + np.where(common, off_centre, np.inf)[..., None, :]

@@ -207,9 +207,9 @@ def _generate(generator: Function, condition: Condition, rng: np.random.Generato
         raise DifsimError(f"The generator {name} returned shapes {given}, not {shapes}.")
     tops = n_categories(condition) - 1
     if not all((np.isin(g, range(tops.max() + 1)) & (g <= tops)).all() for g in (reference, focal)):
-        scores = "0 or 1" if tops.max() == 1 else "from 0 to one less than data.categories"
+        allowed = "0 or 1" if tops.max() == 1 else "from 0 to one less than data.categories"
         raise DifsimError(
-            f"The generator {name} must score {scores}. For more scores, set data.categories with "
+            f"The generator {name} must score {allowed}. For more scores, set data.categories with "
             "an ordered data.model. For gaps, set data.missing or data.booklets."
         )
     true_dif = np.where(dif, np.nan, 0.0) if dif.dtype == bool else dif

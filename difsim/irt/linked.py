@@ -3,7 +3,7 @@
 import numpy as np
 
 from difsim.batch import Floats, Ints, Mask
-from difsim.design import Analysis
+from difsim.design import Analysis, Linking
 from difsim.irt.calibration import Calibration, Contrasts, each_anchor_item
 from difsim.irt.differences import Pairs, contrast
 from difsim.irt.items import item_model
@@ -17,16 +17,20 @@ class LinkedCalibration:
 
     The covariances include the link's error, by the delta method. The ``textbook`` ones treat the
     link as known and the groups as independent, and contrast slope and difficulty, as Lord did.
+    Under the partial credit model, mean anchoring is the link by the anchor's mean threshold.
     """
 
     def __init__(self, source: Calibration, scales: Scales, analysis: Analysis) -> None:
         self.source, self.testable, self.separate = source, source.testable, source.separate
-        self.scales, self.model, self.linking = scales, item_model(analysis), analysis.linking
+        self.scales, self.model = scales, item_model(analysis)
+        self.centred = analysis.anchoring == "mean"
+        self.linking: Linking = "mean-sigma" if self.centred else analysis.linking
         self.textbook = analysis.test == "lord-textbook"
         self.n_contrasted = scales.items.shape[-1] - self.model.unit_slopes
 
     def anchored(self, rows: Ints, anchor: Mask) -> Contrasts:
-        return self._contrasts(rows, anchor, ~anchor)
+        """Mean anchoring contrasts the anchor too."""
+        return self.linked(rows, anchor) if self.centred else self._contrasts(rows, anchor, ~anchor)
 
     def anchors_in_turn(self, rows: Ints, anchor: Mask) -> Contrasts:
         return each_anchor_item(self, rows, anchor, self.n_contrasted)

@@ -13,6 +13,7 @@ from difsim.irt.engines import Engine, calibrate, nested_fits, separate_scales
 from difsim.irt.items import item_model
 from difsim.irt.linked import LinkedCalibration
 from difsim.irt.linking import link
+from difsim.irt.mimic import calibrate_mimic
 from difsim.irt.scales import Scales
 from difsim.itemtests import observed
 from difsim.itemtests.max_t import linked_covariance, max_t, refitted_covariance
@@ -30,6 +31,7 @@ MODEL_TESTS = {
     "score": "score (Lagrange multiplier) test, at the fit with the item equal across groups",
     "lord": "Lord's chi-square after separate fits and `linking`, with the link's error",
     "lord-textbook": "the same with the link taken as known, as Lord has it",
+    "mimic": "Wald test of the group's direct effect on the item, in a MIMIC model",
     "omnibus": "Bechger and Maris's anchor-free test of any DIF; flags every item or none",
 }
 TESTS = MODEL_TESTS | observed.TESTS
@@ -73,7 +75,10 @@ class Bench:
 
     def calibration(self, analysis: Analysis) -> Calibration:
         key = replace(_fitting_part(analysis), anchoring=analysis.anchoring)
-        if key not in self.calibrations:
+        if key not in self.calibrations and (key.anchoring, key.model) == ("mean", "pcm"):
+            linked = LinkedCalibration(self.engine(key), self.scales(key), key)
+            self.calibrations[key] = _Remembering(linked)
+        elif key not in self.calibrations:
             anchoring = CentredCalibration if key.anchoring == "mean" else _Remembering
             self.calibrations[key] = anchoring(self.engine(key))
         return self.calibrations[key]
@@ -103,6 +108,9 @@ class Bench:
             case "lord" | "lord-textbook":
                 linked = LinkedCalibration(engine, self.scales(analysis), analysis)
                 return WaldTester(_Remembering(linked), analysis)
+            case "mimic":  # its one parameter is both the total and the uniform effect
+                mimic = calibrate_mimic(engine, self.responses, analysis)
+                return WaldTester(_Remembering(mimic), analysis.using(effect="total"))
             case "omnibus":
                 return OmnibusTester(engine, analysis)
         raise StudyError(f"unknown test {analysis.test!r}. {suggest(analysis.test, TESTS)}")
@@ -123,7 +131,7 @@ def obstacle(analysis: Analysis, anchor_length: int | None = None) -> str | None
         )
     if analysis.estimator == "cml" and analysis.information != "observed":
         return 'information: cml has its exact information; set information = "observed"'
-    if analysis.anchoring == "mean" and not rasch:
+    if analysis.anchoring == "mean" and not rasch and analysis.has_slopes:
         return (
             f"anchoring: a mean fixes the origin but not the unit of the {analysis.model}; "
             'set anchoring = "equal", with test = "lord" for separate fits'
@@ -134,6 +142,10 @@ def obstacle(analysis: Analysis, anchor_length: int | None = None) -> str | None
         return f'adjust: {test} gives no joint covariance for max-t; set adjust = "holm"'
     if test not in MODEL_TESTS:  # a user's own
         return None
+    if test == "mimic" and analysis.estimator == "cml":
+        return 'estimator: mimic models ability, which cml removes; set estimator = "mml"'
+    if test == "mimic" and analysis.effect == "non-uniform":
+        return 'effect: mimic gives both groups one slope; set test = "wald" or "lr"'
     if not analysis.has_slopes and analysis.effect == "non-uniform":
         sloped = "2pl" if rasch else "gpcm"
         return f'effect: a Rasch fit has no slope to test; set model = "{sloped}"'
@@ -142,6 +154,7 @@ def obstacle(analysis: Analysis, anchor_length: int | None = None) -> str | None
             "wald-uncorrelated": "leaves out a covariance that separate fits do not have",
             "lr": "compares fits in which the anchor is equal",
             "score": "starts from a fit in which the anchor is equal",
+            "mimic": "fixes each anchor item's direct effect at 0",
             "omnibus": "has no anchor",
         }.get(test, "sets the scale by `linking`")
         return f'anchoring: {test} {reason}; set anchoring = "equal" or test = "wald"'

@@ -58,7 +58,7 @@ class NestedTester:
         """If both have one threshold, j against l and l against j compare the same two models."""
         n_datasets, n_items = self.testable.shape
         parameters = self.calibration.separate(np.arange(n_datasets)).parameters[:, 0]
-        binary = np.isnan(parameters[..., 1 + self.has_slopes :]).all(axis=-1)
+        binary = np.isfinite(parameters).sum(axis=-1) <= 1 + self.has_slopes
         mirrored = binary[:, None] & binary[..., None]
         later = self.testable[:, None] & self.testable[..., None] & ~np.eye(n_items, dtype=bool)
         later &= ~np.tril(mirrored)
