@@ -140,7 +140,7 @@ def _score_items(
         valid = set(map(folded, scores or ())).union(*(key or ()))
 
         def readable(column: Column) -> bool:
-            few = len(column.values) <= MOST_VALUES
+            few = len(column.values) <= MOST_VALUES + len(scores or ())
             return few and not valid.isdisjoint(map(folded, column.values))
 
         items, reasons = choose_items(columns, readable if valid else None)
@@ -196,7 +196,12 @@ def _screen(
     """Check that the items form one scale, and turn any that run backwards."""
     items, moments = list(labels), {name: screening.Moments(g) for name, g in groups.items()}
     screening.check_linked(moments, items, column)
-    backwards = np.flatnonzero(screening.reversed_items(list(moments.values())))
+    backwards, unrelated = map(np.flatnonzero, screening.misfits(list(moments.values())))
+    if unrelated.size:
+        notes.append(
+            f"Hardly related to the other items: {listed(np.take(items, unrelated), 50)}. "
+            "Check the scoring, and --exclude any column that is not an item."
+        )
     for item in backwards:
         old = labels[items[item]]
         ends = min(old) + max(old)

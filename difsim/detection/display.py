@@ -131,18 +131,20 @@ def omnibus_table(detection: Detection, method: str) -> Table:
     return _table(f"Omnibus test across all groups, by {method}", tests.index, cells, 1, note)
 
 
-def agreement_table(detection: Detection, focal: str) -> Table:
+def agreement_table(detection: Detection, focal: str) -> Table | str:
     """The items that any method flags, with those that most flag first."""
     results = {c.method: c.items for c in detection.comparisons if c.focal == focal}
     votes = pd.DataFrame({method: items["flagged"] for method, items in results.items()}).sum(
         axis=1
     )
     flagged = votes[votes > 0].sort_values(ascending=False, kind="stable")
+    if flagged.empty:
+        return f"No method flags any item for {focal} against {detection.reference}."
     cells: dict[str, Any] = {"flagged by": (f"{n} of {len(results)}" for n in flagged)}
     cells |= {method: _starred(items.loc[flagged.index]) for method, items in results.items()}
     note = (
-        f"Each method's DIF; * flagged. All flag {(votes == len(results)).sum()} items, none flags "
-        f"{(votes == 0).sum()}, and they differ on {(flagged < len(results)).sum()}."
+        f"Each method's DIF; * flagged. Items flagged by all: {(votes == len(results)).sum()}; "
+        f"by some: {(flagged < len(results)).sum()}; by none: {(votes == 0).sum()}."
     )
     title = f"Where the methods agree, for {focal} against {detection.reference}"
     return _table(title, flagged.index, cells, 1, note)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from difsim.batch import Floats, Mask
 from difsim.design import Analysis
@@ -22,6 +22,7 @@ from difsim.itemtests.observed.tables import Tally
 from difsim.status import Status
 
 N_ABILITIES, REACH = 161, 4.5  # the grid, and the standard deviations that it covers on each side
+LEAST_SD = 0.05  # with less, a group's answers measure no ability
 CELLS = 2_000_000  # people times items, tabulated at a time
 
 
@@ -37,6 +38,8 @@ def link(pair: Pair, analysis: Analysis, anchor: Mask) -> Linked | None:
     if not isinstance(fit, Fit):
         return None
     mean, sd = fit.moments[:, MEAN], np.abs(fit.moments[:, SD])
+    if sd.min() < LEAST_SD:
+        return None
     se = np.sqrt(fit.covariance.diagonal()[-fit.moments.size :].reshape(2, 2)[FOCAL, MEAN])
     ability = np.linspace((mean - REACH * sd).min(), (mean + REACH * sd).max(), N_ABILITIES)
     probability = np.exp(item_model(analysis).curves(fit.items, ability).log_probability)
@@ -51,8 +54,7 @@ def score_gaps(linked: Linked | None, n_items: int) -> dict[str, Floats]:
     gap, weights = np.full((n_items, 1), np.nan), np.ones(1)
     if linked:
         gap = linked.expected[REFERENCE] - linked.expected[FOCAL]
-        weights = np.exp(-(((linked.ability - linked.impact.mean) / linked.impact.sd) ** 2) / 2)
-        weights /= weights.sum()
+        weights = softmax(-(((linked.ability - linked.impact.mean) / linked.impact.sd) ** 2) / 2)
     return {
         "score_gap": gap @ weights,
         "unsigned_score_gap": np.abs(gap) @ weights,

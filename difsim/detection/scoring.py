@@ -9,7 +9,7 @@ from difsim.batch import Ints
 from difsim.detection.columns import Column, Value, folded, listed, shown, sort_key
 from difsim.detection.ordering import check_order
 from difsim.errors import DifsimError
-from difsim.responses import MISSING
+from difsim.responses import MAX_CATEGORIES, MISSING
 
 MAX_SCORE = 10
 # A code is part of the test's scale once this share of the answers to some item have it.
@@ -61,9 +61,9 @@ def as_coded(items: list[Column], notes: list[str]) -> Ints:
 def as_declared(items: list[Column], scores: Sequence[Value]) -> Ints:
     """Each answer's place among the declared ``scores``, which ascend."""
     places = {folded(score): place for place, score in enumerate(scores)}
-    if len(places) != len(scores) or not 2 <= len(scores) <= MAX_SCORE + 1:
+    if len(places) != len(scores) or not 2 <= len(scores) <= MAX_CATEGORIES:
         raise DifsimError(
-            f"--scores takes from 2 to {MAX_SCORE + 1} different values, lowest first."
+            f"--scores takes from 2 to {MAX_CATEGORIES} different values, lowest first."
         )
     refuse(
         ((item, value) for item in items for value in item.values if folded(value) not in places),

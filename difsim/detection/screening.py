@@ -87,13 +87,19 @@ class Moments:
         return self.products @ others / np.sqrt((self.pairs @ others**2).clip(1) * spread)
 
 
-def reversed_items(groups: Sequence[Moments]) -> Mask:
-    """The items that clearly run against the majority, in a way that no group contradicts."""
+def misfits(groups: Sequence[Moments]) -> tuple[Mask, Mask]:
+    """The items that clearly run against the majority, and those unrelated to it.
+
+    An item that runs one way in each group is neither: that is DIF.
+    """
     loadings = np.linalg.eigh(sum(group.products for group in groups))[1][:, -1]
     direction = np.sign(loadings.round(9))
     direction *= np.sign(direction.sum() or direction[np.abs(direction).argmax()])
     z = np.array([group.agreement(direction) for group in groups])
-    return (z.sum(axis=0) / np.sqrt(len(z)) < -CLEAR) & (z.max(axis=0) < CLEAR)
+    pooled, varied = z.sum(axis=0) / np.sqrt(len(z)), z.all(axis=0)
+    unrelated = varied & (np.abs(z).max(axis=0) < CLEAR) & (np.abs(pooled) < CLEAR / 2)
+    backwards = (pooled < -CLEAR) & (z.max(axis=0) < CLEAR)
+    return backwards, unrelated & (np.median(np.abs(pooled)) > 2 * CLEAR)
 
 
 def check_linked(groups: dict[str, Moments], names: Sequence[str], column: str) -> None:

@@ -170,3 +170,9 @@ def test_an_item_that_runs_backwards_is_turned_and_named(expected):
     assert_same(found, expected)
     assert "Reversed" in found.notes[-1]
     assert "Q6" in found.notes[-1]
+
+
+def test_an_item_that_is_unrelated_to_the_others_is_named():
+    frame = sitting({"north": 900, "south": 900})
+    found = detect(frame.assign(Q11=frame.index % 2), "site")
+    assert "Hardly related to the other items: Q11." in found.notes[-1]
