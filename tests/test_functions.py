@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -126,3 +127,57 @@ def test_a_generator_of_the_wrong_shape_is_named():
 def test_a_function_that_cannot_be_found_is_named(entry, message):
     with pytest.raises(StudyError, match=message):
         make(functions={"methods": [entry]})
+
+
+def ones_and_zeros(data):
+    return 1 * (np.arange(12) > 7)
+
+
+def with_the_diagonal(data):
+    return -data.single_anchors().statistic.mean(axis=0)
+
+
+def verdict_only(reference, focal, anchor, item):
+    return item < 3
+
+
+def p_only(reference, focal, anchor, item):
+    return 0.5
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        ("ones_and_zeros", "a boolean mask of 12 items"),
+        ("C4-with_the_diagonal", "only NaN"),
+        ({"method": "AO", "test": "verdict_only"}, "returned True, which is no p-value"),
+        ({"method": "C4-Gini", "test": "p_only"}, "ranks by `estimate`"),
+    ],
+)
+def test_an_easy_mistake_is_an_error_and_not_a_result(method, message):
+    functions = {"methods": ones_and_zeros, "strategies": with_the_diagonal}
+    study = make([method], 1, functions=functions | {"tests": [verdict_only, p_only]})
+    [error] = cells.compute(block(study)).errors.values()
+    assert message in error
+
+
+def test_a_function_may_not_take_a_built_in_name():
+    def gini(data):
+        return data.lots
+
+    with pytest.raises(StudyError, match="has a 'gini' already"):
+        make(["C4-gini"], functions={"strategies": [gini]})
+
+
+def test_a_file_brings_its_neighbours_and_its_constants(tmp_path):
+    def load(anchor):
+        (tmp_path / "ideas.py").write_text(
+            f"import beside\nANCHOR = {anchor}\ndef f(data):\n    return beside.same(ANCHOR)\n"
+        )
+        return make(["f"], functions={"methods": f"{tmp_path / 'ideas.py'}:f"}).functions.methods[0]
+
+    (tmp_path / "beside.py").write_text("def same(x):\n    return x\n")
+    assert load({1, 2}) != load({3, 4})
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer)(None))"
+    sent = cloudpickle.dumps(load({1, 2}).call)
+    assert subprocess.check_output([sys.executable, "-c", code], input=sent).strip() == b"{1, 2}"

@@ -262,9 +262,20 @@ def test_a_screen_that_flags_every_item_fails_and_one_that_spares_one_anchors_on
     assert np.isnan(values["p_value"][lone][:, 4]).all()
 
 
+def test_a_test_that_cannot_be_computed_is_not_read_as_no_dif():
+    data = {"n_items": 40, "n_per_group": 100, "impact": -1}
+    values = compute(["AO"], 20, data, analysis={"test": "sibtest"})
+    assert np.isnan(values["p_value"]).mean() > 0.2
+    assert_array_equal(np.isnan(values["flagged"]), np.isnan(values["p_value"]))
+    values = compute(["C4-DIF-free"], 50, {"n_per_group": 25}, analysis={"test": "sibtest"})
+    untested = np.isnan(values["p_value"]).all(axis=2)
+    assert untested.any()
+    assert (values["status"][untested] == Status.NO_ANCHOR).all()
+
+
 def test_candell_and_drasgow_link_through_the_items_that_pass():
     values = compute(["Candell-Drasgow", {"method": "MS[Wald2]", "test": "lord"}], 10)
-    assert_array_equal(values["p_value"][:, 0], values["p_value"][:, 1])
+    assert_array_equal(values["statistic"][:, 0], values["statistic"][:, 1])
     settled = values["stages"][:, 0] < 10
     assert_array_equal(values["in_anchor"][settled], 1 - values["flagged"][settled])
 
@@ -307,6 +318,9 @@ def test_names_have_one_standard_spelling(written, standard):
         ("C10-DIF-free", "needs 10 DIF-free items, and there are 9"),
         ("C4-DIF(5)", "cannot hold 5"),
         ("C6-DIF(4)", "needs 4 DIF items, and there are 3"),
+        ("SA(MPT)", "needs an anchor class"),
+        (f"Anchor{tuple(range(1, 13))}", "nothing to test"),
+        ({"method": "C4-Gini", "model": "2pl", "effect": "non-uniform"}, "cannot see"),
         ("I-SA(MTT)", "needs a test"),
         ("C4-AO(MaxA)", "one slope"),
         ("Anchor(2,13)", "no item 13"),

@@ -139,7 +139,8 @@ def load_items(folder, text):
         "\ufeffItem;A;B\r\n1;1,5;-0,5\r\n\r\n2;1;0\r\n;;\r\n3;2;1,25",
         'Pool 2, form B\n\n"","Discrimination","Difficulty"\n"x",1.5,-.5\n"y",1,0\n"z",2,1.25',
         "b\ta\n\N{MINUS SIGN}0.5\t1.5\n0\t1\n# dropped\n1.25\t2\n",
-        "  a     b\n1.5  -0.5\n  1     0\n  2  1.25\n",
+        "Difficulty\nitem,a,b\n1,1.5,-0.5\n2,1,0\n3,2,1.25\n",
+        "Item difficulty estimates\n  a     b\n1.5  -0.5\n  1     0\n  2  1.25\n",
     ],
 )
 def test_an_item_file_is_read_as_people_save_it(tmp_path, text):

@@ -56,6 +56,7 @@ class CustomTester:
         values = dict(answer) if isinstance(answer, Mapping) else {"p_value": answer}
         if "p_value" not in values or not values.keys() <= set(FIELDS):
             raise ValueError(f"{self.function.name} must return p_value, and only keys of {FIELDS}")
-        if values["p_value"] < 0 or values["p_value"] > 1:
-            raise ValueError(f"{self.function.name} returned a p-value of {values['p_value']}")
-        return {"statistic": chdtri(1, values["p_value"])} | values
+        p_value = values["p_value"]
+        if isinstance(p_value, bool | np.bool_ | None) or p_value < 0 or p_value > 1:
+            raise ValueError(f"{self.function.name} returned {p_value}, which is no p-value")
+        return {"statistic": chdtri(1, p_value)} | values

@@ -32,7 +32,8 @@ class Constant:
 
     def __call__(self, sample: Sample, candidates: Mask) -> Decision:
         ranking, length = self.strategy.rank(sample, candidates), self.length(candidates.shape[1])
-        sample.fail(ranking.eligible.sum(axis=1) < length, Status.NO_ANCHOR)
+        short = (ranking.eligible.sum(axis=1) < length) | (sample.testable.sum(axis=1) <= length)
+        sample.fail(short, Status.NO_ANCHOR)
         return sample.record(str(self), ranking.test(sample, length), ranking.first_dataset())
 
     def obstacle(self, setting: Setting) -> str | None:

@@ -12,6 +12,7 @@ from difsim.design import Function
 from difsim.itemtests import Tests
 from difsim.methods.sample import Decision, Sample, Setting
 from difsim.methods.strategies import Strategy
+from difsim.status import Status
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -68,14 +69,26 @@ class Dataset:
     def _mask(self, items: ArrayLike) -> Mask:
         picks = np.asarray(sorted(items) if isinstance(items, set) else items)
         mask = np.zeros((1, self.n_items), bool)
-        if picks.size:
-            mask[0, picks] = True
+        if picks.dtype == bool and picks.shape == (self.n_items,):
+            return picks[None].copy()
+        if picks.dtype == bool or not self._are_positions(picks):
+            raise ValueError(
+                f"an anchor is a boolean mask of {self.n_items} items, or distinct positions "
+                f"from 0 to {self.n_items - 1}, not {items!r:.80}"
+            )
+        mask[0, picks.astype(int)] = True
         return mask
+
+    def _are_positions(self, picks: Ints) -> bool:
+        return len(np.intersect1d(picks, np.arange(self.n_items))) == picks.size
 
     def _result(self, decision: Decision) -> Result:
         statistic, p_value, estimate, se, _ = (field[0] for field in vars(decision.tests).values())
         flagged = p_value < self.alpha
-        return Result(decision.anchor[0], statistic, p_value, estimate, se, flagged, decision)
+        arrays = (decision.anchor[0], statistic, p_value, estimate, se, flagged)
+        for array in arrays:
+            array.flags.writeable = False  # an edit would not reach the decision
+        return Result(*arrays, decision)
 
 
 @dataclass(frozen=True)
@@ -112,6 +125,9 @@ def custom_strategy(function: Function) -> Strategy:
         merits = np.array([function.call(d) for d in _datasets(sample, candidates)], float)
         if merits.shape != candidates.shape:
             raise ValueError(f"{function.name} must return one number for each item")
+        tested = (sample.status[sample.rows] == Status.OK) & (candidates.sum(axis=1) > 1)
+        if np.isnan(merits[tested]).all(axis=1).any():
+            raise ValueError(f"{function.name} returned only NaN; an anchor's own test is NaN")
         return merits
 
     return Strategy(function.name, merit)

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 from difsim import itemtests
 from difsim.batch import Mask
-from difsim.design import Function
+from difsim.design import Analysis, Function
 from difsim.errors import StudyError, suggest
 from difsim.methods.calibrated import Calibrated
 from difsim.methods.classes import Backward, Constant, Forward, Iterative
@@ -27,22 +26,25 @@ class Named:
 
     name: str
     inner: Method
-    uses: dict[str, Any] = field(default_factory=dict)  # analysis keys that are part of it
+    test: str = (
+        ""  # a test that is part of it, and replaces the analysis's unless that is a variant
+    )
 
     def __str__(self) -> str:
         return self.name
 
+    def adapt(self, analysis: Analysis) -> Analysis:
+        return analysis if analysis.test.startswith(self.test) else analysis.using(test=self.test)
+
     def __call__(self, sample: Sample, candidates: Mask) -> Decision:
-        return self.inner(sample.using(**self.uses), candidates)
+        return self.inner(replace(sample, analysis=self.adapt(sample.analysis)), candidates)
 
     def obstacle(self, setting: Setting) -> str | None:
-        analysis = setting.analysis.using(**self.uses)
-        return itemtests.obstacle(analysis) or self.inner.obstacle(
-            replace(setting, analysis=analysis)
-        )
+        setting = replace(setting, analysis=self.adapt(setting.analysis))
+        return itemtests.obstacle(setting.analysis) or self.inner.obstacle(setting)
 
     def about(self) -> str:
-        return str(self.inner) + "".join(f", with {k} = {v}" for k, v in self.uses.items())
+        return f"{self.inner}, with the test {self.test}" if self.test else str(self.inner)
 
 
 LOOPS: dict[str, type[Forward | Backward | Iterative]] = {
@@ -58,7 +60,7 @@ NAMED: list[Method] = [
     Named("Wald2-full", Full(Partial(Wald2()))),
     Named("Wald2-iterated", Iterated(Wald2())),
     Named("DFTD", Constant(4, False, purified_by(Iterative(STRATEGIES["AO(ST)"])))),
-    Named("Candell-Drasgow", Multistage(Wald2()), {"test": "lord"}),
+    Named("Candell-Drasgow", Multistage(Wald2()), "lord"),
 ]
 
 
@@ -92,6 +94,10 @@ def catalogue() -> dict[str, dict[str, str]]:
 class _Vocabulary:
     def __init__(self, functions: Iterable[Function]) -> None:
         functions = list(functions)
+        built_in = {str(name).casefold() for name in [*NAMED, *STRATEGIES, *itemtests.TESTS]}
+        for function in functions:
+            if function.name.casefold().replace("_", "-") in built_in:
+                raise StudyError(f"difsim has a {function.name!r} already; rename your function")
         methods = [*(CustomMethod(f) for f in functions if f.kind == "method"), *NAMED]
         strategies = [custom_strategy(f) for f in functions if f.kind == "strategy"]
         self.methods = {str(method).upper(): method for method in methods}
@@ -121,6 +127,8 @@ class _Vocabulary:
         return self.strategies.get(text)
 
     def advice(self, name: str) -> str:
+        if strategy := self.strategy(name.upper()):
+            return f"A strategy needs an anchor class, as in 'C4-{strategy.name}'."
         constant = re.search(r"C[1-9]\d*%?", name.upper())
         symbols = [*LOOPS, constant[0] if constant else "C4"]
         plain = [f"{symbol}-{s.name}" for symbol in symbols for s in self.strategies.values()]

@@ -19,6 +19,7 @@ class Decision(Batched):
 
     anchor: Mask
     tests: Tests
+    trusted: Mask  # the anchor items that are left untested by design
     stages: Ints
     rival: (
         Floats  # the support for a clearly different anchor, from 0 to 1, if the method weighs it
@@ -26,7 +27,9 @@ class Decision(Batched):
 
     @classmethod
     def of(cls, anchor: Mask, tests: Tests) -> Self:
-        return cls(anchor, tests, np.ones(len(anchor), int), np.full(len(anchor), np.nan))
+        """One stage's decision, which trusts only a lone anchor: that has no test."""
+        lone = anchor & (anchor.sum(axis=1, keepdims=True) == 1)
+        return cls(anchor, tests, lone, np.ones(len(anchor), int), np.full(len(anchor), np.nan))
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ class Sample:
     @property
     def follows_kopf(self) -> bool:
         """Mean anchoring brings Kopf's thresholds and forward rule; equal anchoring, Craig's."""
-        return self.analysis.anchoring == "mean"
+        return self.analysis.anchoring == "mean" and self.analysis.test == "wald"
 
     @property
     def tester(self) -> Tester:
@@ -120,11 +123,12 @@ class Sample:
         Mean anchoring tests the anchor too, but for its ``leader``, by default its first item.
         """
         decision = self._decide(self.tester.anchored, anchor)
-        if self.follows_kopf:
-            leader = decision.anchor.argmax(axis=1) if leader is None else leader
-            led = decision.anchor & (np.arange(anchor.shape[1]) == leader[:, None])
-            return replace(decision, tests=decision.tests.where(~led, _untested(anchor)))
-        return decision
+        if not self.follows_kopf:
+            return replace(decision, trusted=decision.anchor.copy())
+        items = np.arange(anchor.shape[1])
+        preference = decision.anchor * (1 if leader is None else 1 + (items == leader[:, None]))
+        led = decision.anchor & (items == preference.argmax(axis=1, keepdims=True))
+        return replace(decision, tests=decision.tests.where(~led, _untested(anchor)), trusted=led)
 
     def test_all(self, anchor: Mask) -> Decision:
         """Test the items outside the anchor against it, and each of its own against the others."""
@@ -141,7 +145,8 @@ class Sample:
     def retest_anchor(self, decision: Decision) -> Decision:
         """Add a test of each anchor item against the others."""
         anchor = decision.anchor
-        return replace(decision, tests=self.all_other(anchor).where(anchor, decision.tests))
+        tests = self.all_other(anchor).where(anchor, decision.tests)
+        return replace(decision, tests=tests, trusted=Decision.of(anchor, tests).trusted)
 
     def single_anchors(self) -> Tests:
         """At [dataset, l, j], the test of item j with item l as the only anchor."""
@@ -158,9 +163,9 @@ class Sample:
         return self.tester.surely_unflagged(self.rows, order, self.alpha)
 
     def unflagged(self, decision: Decision) -> Mask:
-        """The items that passed their test, and the untested anchors."""
+        """The items that passed their test, and those that were trusted without one."""
         p_value = decision.tests.p_value
-        return (p_value >= self.alpha) | (decision.anchor & np.isnan(p_value))
+        return (p_value >= self.alpha) | (decision.trusted & np.isnan(p_value))
 
     def fail(self, datasets: Mask, status: Ints | Status) -> None:
         """Record a failure, unless the dataset already has one."""

@@ -55,9 +55,12 @@ class Strategy:
         if self.after:
             candidates = candidates & sample.unflagged(self.after(sample, candidates))
         merit = self.merit(sample.using(**self.uses), candidates)
-        # Equal merits must tie whatever the rounding, for the lots to decide between them.
-        merit = np.where(candidates, np.nan_to_num(merit, nan=-1e30, neginf=-np.inf), -np.inf)
-        order = np.lexsort((sample.lots, -merit.astype(np.float32)))
+        unranked = (candidates.sum(axis=1) > 1) & ~(candidates & ~np.isnan(merit)).any(axis=1)
+        sample.fail(unranked, Status.NO_ANCHOR)
+        bounded = np.nan_to_num(np.clip(merit, -1e30, 1e30), nan=-1e31)  # no merit ranks last
+        # Single precision lets equal merits tie whatever their rounding, for the lots to decide.
+        merit = np.where(candidates & (merit != -np.inf), bounded, -np.inf).astype(np.float32)
+        order = np.lexsort((sample.lots, -merit))
         return Ranking(order, merit > -np.inf)
 
     def obstacle(self, setting: Setting) -> str | None:
@@ -68,6 +71,8 @@ class Strategy:
                 return f"it needs {self.n_dif} DIF items, and there are {n_dif}"
         if self.merit is largest_slope and setting.analysis.model == "rasch":
             return "Rasch items all have one slope"
+        if self.merit in _BLIND_TO_SLOPES and setting.analysis.effect == "non-uniform":
+            return f"{self.name} ranks by DIF in difficulty, and cannot see non-uniform DIF"
         shortest = 1 if self.merit in single_anchor.MERITS else None
         if reason := itemtests.obstacle(
             setting.analysis.using(adjust="none", **self.uses), shortest
@@ -81,7 +86,7 @@ def smallest_statistic(sample: Sample, candidates: Mask) -> Floats:
 
 
 def smallest_effect(sample: Sample, candidates: Mask) -> Floats:
-    return -np.abs(sample.all_other(candidates).estimate)
+    return -single_anchor.effects(sample.all_other(candidates))
 
 
 def not_significant(sample: Sample, candidates: Mask) -> Floats:
@@ -111,6 +116,7 @@ def purified_by(method: Method) -> Strategy:
     return Strategy(f"({method})(LAT)", smallest_statistic, after=method)
 
 
+_BLIND_TO_SLOPES = {smallest_effect, *single_anchor.BY_EFFECT, *alignment.MERITS}
 _ALL_OTHER = [
     Strategy("AO(LAT)", smallest_statistic, "smallest statistic against all other candidates"),
     Strategy("AO(LES)", smallest_effect, "smallest estimated DIF against all other candidates"),

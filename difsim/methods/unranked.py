@@ -7,6 +7,7 @@ import numpy as np
 from difsim import itemtests
 from difsim.batch import Mask
 from difsim.methods.sample import Decision, Sample, Setting
+from difsim.status import Status
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,13 @@ class Given:
 
     def __call__(self, sample: Sample, candidates: Mask) -> Decision:
         anchor = candidates & np.isin(np.arange(1, candidates.shape[1] + 1), self.items)
+        sample.fail((anchor == sample.testable).all(axis=1), Status.NO_ANCHOR)
         leader = np.full(len(sample), self.items[0] - 1)
         return sample.record(str(self), sample.test(anchor, leader))
 
     def obstacle(self, setting: Setting) -> str | None:
         if max(self.items) > setting.n_items:
             return f"there is no item {max(self.items)} with n_items = {setting.n_items}"
+        if len(self.items) == setting.n_items:
+            return "the anchor leaves nothing to test; AO tests each item against the others"
         return itemtests.obstacle(setting.analysis, len(self.items))

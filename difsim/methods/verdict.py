@@ -7,12 +7,12 @@ import numpy as np
 
 from difsim import itemtests
 from difsim.batch import Floats, Ints, Mask
-from difsim.design import Procedure
+from difsim.design import Analysis, Procedure
 from difsim.errors import StudyError
 from difsim.itemtests import Bench, Tests
 from difsim.itemtests.custom import CustomTester
-from difsim.methods.notation import parse
-from difsim.methods.sample import Decision, Sample, Setting, Stage
+from difsim.methods.notation import Named, parse
+from difsim.methods.sample import Decision, Method, Sample, Setting, Stage
 from difsim.status import Status
 
 
@@ -35,7 +35,7 @@ class Verdict:
 
 def check(procedure: Procedure, n_items: int, n_clean: int | None = None) -> None:
     """Raise a StudyError if the procedure, whose model is set, cannot run on such a test."""
-    analysis, method = procedure.analysis, parse(procedure.method, procedure.functions)
+    method, analysis = _resolve(procedure)
     if reason := itemtests.obstacle(analysis):
         raise StudyError(f"analysis.{reason} (for {procedure.label})")
     if analysis.test == "omnibus" and procedure.method != "AO":
@@ -52,7 +52,7 @@ def apply(
     path: list[Stage] | None = None,
 ) -> Verdict:
     """Run a procedure, whose model is set. For a batch of one, ``path`` collects its stages."""
-    analysis, rows = procedure.analysis, np.arange(len(lots))
+    (method, analysis), rows = _resolve(procedure), np.arange(len(lots))
     own_tests = {
         function.name: CustomTester(function, bench.responses)
         for function in procedure.functions
@@ -60,8 +60,14 @@ def apply(
     }
     status = np.full(len(rows), Status.OK, np.int8)
     sample = Sample(bench, analysis, rows, lots, has_dif, status, path, own_tests)
-    decision = parse(procedure.method, procedure.functions)(sample, sample.testable)
+    decision = method(sample, sample.testable)
     p_adjusted = bench.p_adjusted(analysis, decision.anchor, decision.tests)
-    known = ~np.isnan(p_adjusted) | decision.anchor
-    flagged = np.where(known, p_adjusted < analysis.alpha, np.nan)
+    tested, owed = ~np.isnan(p_adjusted), sample.testable & ~decision.trusted
+    sample.fail(owed.any(axis=1) & ~tested.any(axis=1), Status.NO_ANCHOR)
+    flagged = np.where(tested | decision.trusted, p_adjusted < analysis.alpha, np.nan)
     return Verdict(decision, p_adjusted, flagged, status)
+
+
+def _resolve(procedure: Procedure) -> tuple[Method, Analysis]:
+    method, analysis = parse(procedure.method, procedure.functions), procedure.analysis
+    return method, method.adapt(analysis) if isinstance(method, Named) else analysis

@@ -25,9 +25,12 @@ def reflag(ds: xr.Dataset, *, alpha: float | None = None, adjust: str | None = N
     adjustments = _by_method(ds, "adjust", adjust and adjust.casefold())
     for name in np.unique(adjustments).tolist():
         if name not in ADJUSTMENTS:
-            raise DifsimError(
-                f"Stored p-values cannot be adjusted by {name!r}. {suggest(name, ADJUSTMENTS)}"
+            mend = (
+                suggest(name, ADJUSTMENTS) if adjust else "Give another, or select other methods."
             )
+            raise DifsimError(f"Stored p-values cannot be adjusted by {name!r}. {mend}")
+    # The omnibus test is one test, whose p-value every item repeats.
+    adjustments = adjustments.where(_by_method(ds, "test", None) != "omnibus", "none")
     p_adjusted = ds["p_value"]
     for name in np.unique(adjustments).tolist():
         p_adjusted = xr.apply_ufunc(

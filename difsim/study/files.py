@@ -1,6 +1,7 @@
 """Reading the small files of a study, as people and spreadsheets save them."""
 
 import csv
+import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -29,12 +30,21 @@ def read_rows(path: Path, wanted: Collection[str]) -> dict[int, dict[str, str]]:
     """
     lines = read_text(path).splitlines()
     # A lone column is found with the first separator, so a comma in it stays a decimal mark.
-    for separator in "\t;,| ":
-        for start, line in enumerate(lines):
-            header = [name.casefold() for name in _cells(line, separator)]
-            if not set(header).isdisjoint(wanted):
-                return _body(path, lines, start + 1, header, separator)
-    raise ValueError(f"{path} has no header with a column named {' or '.join(wanted)}")
+    headers = [
+        (start + 1, header, separator)
+        for separator in "\t;,| "
+        for start, line in enumerate(lines)
+        if set(header := [name.casefold() for name in _cells(line, separator)]) & set(wanted)
+    ]
+    if not headers:
+        raise ValueError(f"{path} has no header with a column named {' or '.join(wanted)}")
+    # A title may use such a word too, but it has no numbers beneath it.
+    return _body(path, lines, *max(headers[:20], key=lambda h: _opens_with_number(lines[h[0] :])))
+
+
+def _opens_with_number(lines: list[str]) -> bool:
+    first = next((line for line in lines if line.strip("\t;,| ")), "")
+    return bool(re.search(r"\d", first))
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -5,10 +5,13 @@ import hashlib
 import inspect
 import pkgutil
 import runpy
+import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated, Any, NoReturn
 
 import numpy as np
@@ -94,18 +97,27 @@ def _load(entry: Any, folder: Path) -> tuple[str, Callable[..., Any]]:
     if not home or not name.isidentifier():
         raise ValueError(f'{entry!r:.60} is neither a named function nor like "ideas.py:steady"')
     try:
-        # A file's functions belong to no importable module, so they travel to workers by value.
-        names = (
-            runpy.run_path(str(folder / home), run_name="difsim_functions")
-            if home.endswith(".py")
-            else vars(pkgutil.resolve_name(home))
-        )
+        names = _run(folder / home) if home.endswith(".py") else vars(pkgutil.resolve_name(home))
     except Exception as error:
         raise ValueError(f"cannot load {home}: {type(error).__name__}: {error}") from None
     functions = {key: value for key, value in names.items() if inspect.isfunction(value)}
     if name not in functions:
         raise ValueError(f"{home} has no function {name!r}. {suggest(name, functions)}")
     return name, functions[name]
+
+
+def _run(path: Path) -> dict[str, Any]:
+    """Run a file as a script would. It and the files beside it travel to the workers by value."""
+    folder, known = path.resolve().parent, set(sys.modules)
+    sys.path.insert(0, str(folder))
+    try:
+        return runpy.run_path(str(path), run_name="difsim_functions")
+    finally:
+        sys.path.remove(str(folder))
+        for name in set(sys.modules) - known:
+            # cloudpickle sends whatever it cannot import by value.
+            if Path(getattr(sys.modules[name], "__file__", None) or "/").parent == folder:
+                del sys.modules[name]
 
 
 def _fingerprint(function: Callable[..., Any]) -> str:
@@ -115,15 +127,21 @@ def _fingerprint(function: Callable[..., Any]) -> str:
 
 
 def _describe(value: Any, module: str, seen: set[int]) -> Iterator[str]:
-    if isinstance(value, bool | int | float | str | np.generic | None):
+    if isinstance(value, bool | int | float | str | range | np.generic | None):
         yield str(value)
-    elif isinstance(value, np.ndarray):
-        yield str(value.tolist())
+    elif isinstance(value, set | frozenset):
+        yield str(sorted(map(str, value)))
+    elif hasattr(value, "__array__") and not isinstance(value, type):
+        yield str(np.asarray(value).tolist())
     elif id(value) in seen:
         return
     elif isinstance(value, list | tuple | dict):
         for part in value.items() if isinstance(value, dict) else value:
             yield from _describe(part, module, seen | {id(value)})
+    elif isinstance(value, partial):
+        yield from _describe([value.func, value.args, value.keywords], module, seen)
+    elif isinstance(value, SimpleNamespace) or is_dataclass(type(value)):
+        yield from _describe(getattr(value, "__dict__", None), module, seen | {id(value)})
     elif inspect.isfunction(value) and value.__module__ == module:
         try:
             yield ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(value))))  # no comments
