@@ -48,7 +48,7 @@ def anchor_path(
         rows.append(_Row("Rival anchor", comparison.rival_anchor))
     figure = _grid(rows, list(comparison.items.index), items)
     figure.caption = (
-        f"The anchor at each stage of the method {comparison.method}, for {comparison.focal} "
+        f"The anchor at each stage (method: {comparison.method}), for {comparison.focal} "
         f"against {comparison.reference}. A stage flags by unadjusted p-values. The result has "
         "the final flags, after any adjustment and any retest of the anchor's items."
     )

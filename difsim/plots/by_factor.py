@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import ceil
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ from difsim.plots.style import (
 )
 from difsim.present.layout import label
 
+_SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 # What papers put along the axis, then across the panels, then down them.
 _USUAL = (
     "n_per_group",
@@ -52,7 +54,7 @@ def rates(
     means, notes = cells.means([name], by)
     what, nominal = OUTCOMES[name].title, cells.nominal(name)
     if by and len(cells.methods) <= MOST_SERIES:
-        figure, panels = facets(means, by[1:], 1.65 if by[2:] else 2.1, alone=5)
+        figure, panels = facets(means, by[1:], 1.9 if by[2:] else 2.3, alone=5)
         for ax, rows in panels:
             _lines(ax, rows, name, means[by[0]], cells.methods)
             nominal_line(ax, "y", nominal)
@@ -85,7 +87,7 @@ def marginal_rates(ds: xr.Dataset | Cells, outcome: str = "tpr") -> Plot:
     many = len(cells.methods) > MOST_SERIES
     down = ceil(len(factors) / (3 if many or factors[5:] else MOST_ACROSS))
     across = ceil(len(factors) / down)
-    figure = Plot(down * (1.2 + 0.22 * len(cells.methods) if many else 2.3))
+    figure = Plot(down * (1.2 + 0.22 * len(cells.methods) if many else 2.5))
     axes = figure.panels(len(factors), across, sharex=many, sharey=True)
     notes = []
     for ax, factor in zip(axes, factors, strict=True):
@@ -109,6 +111,7 @@ def marginal_rates(ds: xr.Dataset | Cells, outcome: str = "tpr") -> Plot:
             _lines(ax, means, name, means[factor], cells.methods)
             ax.set_xlabel(title(factor))
         nominal_line(ax, "x" if many else "y", nominal)
+    figure.align_xlabels()
     what = OUTCOMES[name].title
     (figure.supxlabel if many else figure.supylabel)(what)
     _bound(axes[0], "x" if many else "y", name)
@@ -153,8 +156,7 @@ def _lines(ax: Axes, rows: pd.DataFrame, name: str, factor: pd.Series, methods: 
     labels = shortened(map(label, ticks), 16)[::step]
     room = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi  # before the layout
     crowded = (inches(labels) + 0.06) * len(labels) > 1.2 * room
-    slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    ax.set_xticks(at[::step], labels, **slanted)
+    ax.set_xticks(at[::step], labels, **_SLANTED if crowded else {})
     ax.set_xlim(-0.45, len(ticks) - 0.55)
     ax.grid(axis="y")
 

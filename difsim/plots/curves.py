@@ -37,11 +37,13 @@ def item_curves(
     table = comparison.items
     flagged = flagged_first([comparison])[: len(comparison.flagged)]
     widest = list(table["unsigned_score_gap"].nlargest(ACROSS).index)
-    which = "" if items is not None or flagged else " No item is flagged; these differ most."
+    which = ""
+    if items is None and not flagged:
+        which = " No item is flagged" + "; these differ most" * _differ(comparison) + "."
     items = known(items, table.index, "item", flagged or widest)
     across = min(len(items), ACROSS)
     side = min(WIDTH / across, 2.8)
-    figure = Plot(0.3 + 0.92 * side * ceil(len(items) / across), side * across)
+    figure = Plot(0.45 + 0.92 * side * ceil(len(items) / across), side * across)
     # An ordered item's top score is where its curve ends.
     tops = np.ceil(np.nan_to_num(linked.expected).max(axis=(0, 2)) - 1e-6).clip(1)
     binary = tops.max() == 1
@@ -56,12 +58,12 @@ def item_curves(
         ax.text(0.04, 0.97, text, transform=ax.transAxes, va="top", color=GREY, size=7.5)
     axes[0].set_ylim(0, tops[table.index.get_indexer(items)].max())
     figure.supxlabel(ABILITY)
-    figure.supylabel("Probability of scoring 1" if binary else "Expected item score")
+    figure.supylabel("Probability of scoring 1" if binary else "Expected score, counted from 0")
     _key(figure, comparison)
     figure.caption = (
-        f"Item curves under the {model_name(detection)} model, for {comparison.focal} against "
+        f"{model_name(detection)} item curves, for {comparison.focal} against "
         f"{comparison.reference}.{which} The gap is the mean score that the focal group loses to "
-        "equally able people of the reference group. Unflagged anchor items share one curve."
+        f"equally able people of the reference group. {_proviso(comparison)}"
     )
     return figure
 
@@ -92,11 +94,14 @@ def score_curves(
         ax.set_xlabel(ABILITY)
     _key(figure, comparison)
     loss = comparison.items["score_gap"].sum()
+    finding = (
+        f"On average, the focal group scores {abs(loss):.2f} points "
+        f"{'less' if loss > 0 else 'more'} than equally able people of the reference group. That "
+        "sums the gaps of all items, flagged or not. "
+    )
     figure.caption = (
-        f"The total score on {fitted.sum()} items, each scored from 0. On average, people of "
-        f"{comparison.focal} score {abs(loss):.2f} points {'less' if loss > 0 else 'more'} than "
-        f"equally able people of {comparison.reference}. This adds the gaps of all items outside "
-        "the anchor, flagged or not, and holds only if the anchor is free of DIF."
+        f"The total score on {fitted.sum()} items, each counted from 0, for {comparison.focal} "
+        f"against {comparison.reference}. {finding * _differ(comparison)}{_proviso(comparison)}"
     )
     return figure
 
@@ -113,6 +118,15 @@ def _linked(
         )
     ends = [mean + side * REACH * sd for mean, sd in _moments(linked) for side in (-1, 1)]
     return comparison, linked, slice(*np.searchsorted(linked.ability, [min(ends), max(ends)]))
+
+
+def _differ(comparison: Comparison) -> bool:
+    return bool(comparison.items["unsigned_score_gap"].max() > 1e-9)
+
+
+def _proviso(comparison: Comparison) -> str:
+    doubt = ", which is in doubt" * bool(comparison.rival_anchor)
+    return f"Unflagged anchor items are taken to be free of DIF{doubt}, and share one curve."
 
 
 def _moments(linked: Linked) -> list[tuple[float, float]]:

@@ -1,5 +1,6 @@
 """The forest plot of a real test's DIF."""
 
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from difsim.plots.style import (
     styled,
 )
 
-ROW, NUMBERS = 0.16, 1.85  # inches, of an item's row and of the columns beside the panel
+ROW = 0.16  # inches
 _KINDS: dict[str, dict[str, Any]] = {
     "Flagged": {"marker": "D", "color": RED, "markersize": 4.8, "linewidth": 1.5},
     "Not flagged": {"marker": "o", "color": INK, "markersize": 3.8, "linewidth": 0.9},
@@ -60,10 +61,9 @@ def forest(
             ax.set_title(sides[0], loc="left", size=8, color=GREY)
             ax.set_title(f"favours {sides[1]} →", loc="right", size=8, color=GREY)
             ax.set_xlabel(_scale(detection.analysis))
-            figure.set_layout_engine("constrained", rect=(0, 0, 1 - NUMBERS / WIDTH, 1))
             _numbers(ax, comparison.items.loc[items], detection.analysis.alpha)
         else:
-            ax.set_title(f"{short(comparison.focal, 2 * most)}\nagainst {sides[1]}")
+            ax.set_title(fill(f"{short(comparison.focal, 2 * most)} against {sides[1]}", 2 * most))
     if len(axes) > 1:
         figure.supxlabel(f"{_scale(detection.analysis)}; positive favours the reference group")
     kinds = {kind: look for kind, look in _KINDS.items() if kind in drawn} or _KINDS
@@ -71,7 +71,7 @@ def forest(
     analysis = detection.analysis
     adjusted = f"{ADJUSTMENTS[analysis.adjust]} adjusted " * (analysis.adjust != "none")
     figure.caption = (
-        f"Each item's DIF by the method {every[0].method}, with its "
+        f"Each item's DIF (method: {every[0].method}), with its "
         f"{100 * (1 - analysis.alpha):g}% interval. An item is flagged if its {adjusted}p-value is "
         f"below {analysis.alpha:g}. The intervals are for one item and one effect at a time, so "
         "they need not agree with the flags."
@@ -113,8 +113,8 @@ def _panel(ax: Axes, items: pd.DataFrame, reach: float) -> set[str]:
     for item in items[~estimated].itertuples():
         tested = "flagged, no estimate" if item.flagged is True else "no estimate"
         text = "untested" + ", in the anchor" * item.in_anchor if item.untested else tested
-        place = {"xytext": (4, 0), "textcoords": "offset points", "va": "center"}
-        ax.annotate(text, (0, item.row), **place, color=GREY, size=7, style="italic")
+        place: dict[str, Any] = {"textcoords": "offset points", "va": "center_baseline"}
+        ax.annotate(text, (0, item.row), (4, 0), **place, color=GREY, size=7, style="italic")
     striped(ax, len(items))
     ax.axvline(0, color=GREY, linewidth=0.7, zorder=1)
     ax.set_xlim(-reach, reach)
@@ -130,15 +130,15 @@ def _numbers(ax: Axes, items: pd.DataFrame, alpha: float) -> None:
 
     ends = zip(map(signed, items["ci_low"]), map(signed, items["ci_high"]), strict=True)
     columns = {
-        ("DIF", 34): list(map(signed, items["estimate"])),
-        (f"{100 * (1 - alpha):g}% interval", 102): [
+        ("DIF", 32): list(map(signed, items["estimate"])),
+        (f"{100 * (1 - alpha):g}% interval", 104): [
             low and f"[{low}, {high}]" for low, high in ends
         ],
-        ("ETS", 126): list(items["ets_class"]),
+        ("ETS", 128): list(items["ets_class"]),
     }
     weights = np.where(items["flagged"].fillna(False), "bold", "normal")
     for (heading, offset), texts in columns.items():
-        place: dict[str, Any] = {"textcoords": "offset points", "ha": "right", "in_layout": False}
+        place: dict[str, Any] = {"textcoords": "offset points", "ha": "right"}
         ax.annotate(heading, (1, 1), (offset, 4), xycoords="axes fraction", color=GREY, **place)
         for row, (text, weight) in enumerate(zip(texts, weights, strict=True)):
             place |= {

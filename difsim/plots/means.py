@@ -124,7 +124,7 @@ class Cells:
         if cells.empty:
             raise DifsimError("The methods have no finished condition in common; select fewer.")
         keys = [cells[key] for key in (*by, "method")]
-        columns = {}
+        columns: dict[str, pd.Series] = {}
         for name in names:
             mean = cells[name].groupby(keys, sort=False).mean()
             # Conditions are independent, so the mean's variance is sum(mcse²) / count².

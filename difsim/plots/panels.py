@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from difsim.plots.figure import Plot
 from difsim.plots.means import heading, levels
-from difsim.plots.style import GREY, WIDTH, series
+from difsim.plots.style import GREY, WIDTH, point, series
 
 MOST_ACROSS = 5
 
@@ -58,6 +58,4 @@ def nominal_note(level: float | None) -> list[str]:
 
 def handles(count: int, *, lines: bool) -> list[Line2D]:
     """The first series, for a legend."""
-    return [
-        Line2D([], [], **series(n) | ({} if lines else {"linestyle": ""})) for n in range(count)
-    ]
+    return [Line2D([], [], **(series if lines else point)(n)) for n in range(count)]

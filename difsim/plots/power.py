@@ -58,8 +58,9 @@ def _name_points(ax: Axes, means: pd.DataFrame, labels: dict[str, str], gap: flo
     wanted = (means["tpr"].to_numpy() - low) / (high - low)
     heights = isotonic_regression(wanted - steps).x.clip(gap / 2, 1 - gap / 2 - steps[-1]) + steps
     for row, height in zip(means.itertuples(), heights, strict=True):
-        place = {"xycoords": "axes fraction", "annotation_clip": False}
-        ax.annotate(labels[row.method], (1.075, height), va="center", **place)
+        ax.annotate(
+            labels[row.method], (1.075, height), xycoords="axes fraction", va="center_baseline"
+        )
         look = point(list(labels).index(row.method))
         ax.plot(1.05, height, **look, transform=ax.transAxes, clip_on=False, scalex=False)
         leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "alpha": 0.6, "shrinkB": 4}

@@ -2,6 +2,7 @@
 
 from math import ceil
 from textwrap import fill
+from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -13,7 +14,7 @@ from difsim.plots.figure import Plot
 from difsim.plots.style import BLUE, GREY, PALE, RED, WIDTH, styled
 from difsim.present.comparison import compare
 
-_VERDICTS = {
+_VERDICTS: dict[str, dict[str, Any]] = {
     "agrees": {"marker": "o", "color": BLUE, "markerfacecolor": "none", "markersize": 3.2},
     "differs": {"marker": "X", "color": RED, "markeredgewidth": 0, "markersize": 6},
 }

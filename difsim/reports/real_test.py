@@ -30,6 +30,8 @@ def page(detection: Detection) -> str:
         "Model": model_name(detection),
         "Adjustment": display.ADJUSTMENTS[detection.analysis.adjust],
     }
+    if any(c.rival_anchor for c in first):
+        figures["Anchor"] = "in doubt"
     sections: dict[str, Any] = {
         "Items to review": _review(detection, first),
         "Size of the DIF": [
@@ -61,12 +63,16 @@ def _review(detection: Detection, first: list[Comparison]) -> list[Part]:
         omnibus = display.omnibus_table(detection, detection.methods[0])
         parts.append(_only(omnibus, detection.flagged, "The omnibus test flags no item."))
     for c in first:
-        none = f"No item is flagged for {c.focal} against {c.reference}, by {c.method}."
+        none = f"No item is flagged for {c.focal} against {c.reference}."
         parts.append(_only(display.item_table(c, detection), c.flagged, none))
     parts += map(Caution, detection.notes)
+    groups: dict[str, list[str]] = {}
     for c in first:
-        whose = f"For {c.focal}: " * (len(first) > 1)
-        parts += [Caution(whose + line) for line in display.findings(c) if _is_caution(line, c)]
+        for line in display.findings(c):
+            if _is_caution(line, c):
+                groups.setdefault(line, []).append(c.focal)
+    for line, names in groups.items():
+        parts.append(Caution(f"For {', '.join(names)}: " * (len(names) < len(first)) + line))
     return [*parts, display.legend(detection)]
 
 
@@ -83,7 +89,7 @@ def _curves(detection: Detection, c: Comparison) -> list[Part]:
     if c.linked is None:
         return [picture(score_curves, detection, focal=c.focal)]
     flagged = flagged_first([c])[: len(c.flagged)]
-    pages = _pages(flagged[:MOST_CURVES], CURVES) or [None]
+    pages: list[Any] = _pages(flagged[:MOST_CURVES], CURVES) or [None]
     parts = [picture(item_curves, detection, items, focal=c.focal) for items in pages]
     if flagged[MOST_CURVES:]:
         parts.append(f"These are the {MOST_CURVES} largest; difsim.plots.item_curves draws any.")

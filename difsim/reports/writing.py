@@ -3,6 +3,7 @@
 from os import PathLike
 from pathlib import Path
 from secrets import token_hex
+from shutil import copymode
 from typing import TYPE_CHECKING
 
 from difsim.detection.result import Detection
@@ -37,7 +38,9 @@ def report(results: "xr.Dataset | Detection", path: str | PathLike[str]) -> Path
     draft = path.with_name(f".difsim-{token_hex(8)}")
     try:
         draft.write_bytes(text.encode())
-        draft.replace(check_path(path))
+        if check_path(path).exists():  # again, since drawing takes a while
+            copymode(path, draft)
+        draft.replace(path)
     except OSError as error:
         raise DifsimError(f"Cannot write {path}: {error.strerror}. Give another path.") from None
     finally:

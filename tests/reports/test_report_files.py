@@ -1,0 +1,122 @@
+"""Writing reports: the commands, what they import, and what they never overwrite."""
+
+import csv
+import io
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+from made_up import make_store, make_study
+from subjects import GROUPS, HOSTILE, responses
+
+import difsim
+from difsim import DifsimError
+from difsim.cli import main
+
+ONE_CONDITION = {"n_items": 10, "dif_percent": 20, "dif_size": 0.5}
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    """One method, one condition and one replication."""
+    path = tmp_path_factory.mktemp("least") / "least.zarr"
+    make_store(path, make_study(ONE_CONDITION, methods=["default"], replications=1))
+    return path
+
+
+def test_the_command_names_the_file_after_the_store_and_replaces_its_own(
+    store, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    main(["report", str(store)])
+    written = tmp_path / "least.html"
+    written.write_bytes(written.read_bytes() + b"stale")
+    main(["report", str(store), "--out", "least.html"])
+    assert written.read_text(encoding="utf-8").endswith("</html>")
+    assert list(tmp_path.iterdir()) == [written]
+
+
+def test_another_file_is_kept(store, tmp_path):
+    theirs = tmp_path / "index.html"
+    theirs.write_text("<!DOCTYPE html>\n<p>My notes on a difsim report")
+    (tmp_path / "link.html").symlink_to(theirs)
+    for path in (theirs, tmp_path / "link.html", tmp_path):
+        with pytest.raises(DifsimError, match="is not a difsim report"):
+            difsim.report(difsim.open(store), path)
+    assert theirs.read_text().endswith("My notes on a difsim report")
+    with pytest.raises(DifsimError, match="There is no folder"):
+        difsim.report(difsim.open(store), tmp_path / "absent" / "report.html")
+    with pytest.raises(DifsimError, match="not this str"):
+        difsim.report(str(store), tmp_path / "report.html")
+
+
+def test_detect_refuses_to_write_over_the_responses_before_it_works(tmp_path, capsys):
+    file = tmp_path / "responses.csv"
+    responses(5).to_csv(file, index=False)
+    before = file.read_bytes()
+    with pytest.raises(SystemExit, match="1"):
+        main(["detect", str(file), "--group", "group", "--report", str(file)])
+    printed = capsys.readouterr()
+    assert (printed.out, file.read_bytes()) == ("", before)
+    assert "is not a difsim report" in printed.err
+
+
+def test_detect_imports_only_what_it_needs(tmp_path):
+    responses(5, harder=()).to_csv(tmp_path / "r.csv", index=False)
+    script = """if True:
+        import sys
+        from difsim.cli import main
+        main(["detect", "r.csv", "--group", "group"])
+        assert not {"matplotlib", "jinja2"} & sys.modules.keys()
+        main(["detect", "r.csv", "--group", "group", "--report", "r.html"])
+        heavy = {"dask", "xarray", "zarr", "matplotlib.pyplot"} & sys.modules.keys()
+        assert not heavy, heavy
+    """
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert not done.returncode, done.stderr.decode()
+    assert "No item is flagged" in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+def test_a_store_with_nothing_done_says_so(store, tmp_path):
+    ds = difsim.open(store)
+    text = difsim.report(ds.assign(status=ds.status * 0), tmp_path / "r.html").read_text("utf-8")
+    assert "The run is unfinished: 1 of 1 cells are missing" in text
+    assert "<img" not in text
+
+
+def test_a_selection_of_one_cell_has_a_report(hostile_study, tmp_path):
+    one = hostile_study.isel(condition=3, method=4)
+    text = difsim.report(one, tmp_path / "r.html").read_text("utf-8")
+    assert "<dt>Conditions</dt><dd>1</dd>" in text
+    assert "<dt>Methods</dt><dd>1</dd>" in text
+
+
+def test_warnings_come_before_the_plots_and_a_failed_fit_has_its_reason(tmp_path):
+    detection = difsim.detect(responses(6).assign(copy=lambda data: data.item2), "group")
+    doubtful = replace(detection.comparisons[0], linked=None, notes=["The anchor is in doubt."])
+    path = difsim.report(replace(detection, comparisons=[doubtful]), tmp_path / "r.html")
+    before, _, after = path.read_text("utf-8").partition("<img")
+    assert 'role="note">The anchor is in doubt.' in before
+    assert 'role="note">Untested, because it repeats item2: copy.' in before
+    assert "could not be fitted on one scale" in after
+
+
+def test_no_csv_cell_is_a_formula(hostile_study, hostile_test):
+    for result in (difsim.table(hostile_study, "tpr"), hostile_test):
+        cells = {cell for row in csv.reader(io.StringIO(result.render("csv"))) for cell in row}
+        assert {*HOSTILE, "'=1+1"} - {"=1+1"} <= cells
+        assert not [cell for cell in cells if cell.startswith(("=", "+", "@"))]
+    assert f"'{GROUPS[2]}" in cells
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+def test_latex_typesets_the_names(hostile_study, hostile_test, tmp_path):
+    results = difsim.table(hostile_study, "tpr"), difsim.compare(hostile_study), hostile_test
+    body = "\n\n".join(result.render("latex") for result in results)
+    start = r"\documentclass{article}\usepackage{booktabs,longtable}\begin{document}"
+    (tmp_path / "t.tex").write_text(f"{start}\n{body}\n\\end{{document}}", encoding="utf-8")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "t.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    assert not done.returncode, done.stdout.decode(errors="replace")[-1000:]
