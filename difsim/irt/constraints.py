@@ -7,12 +7,14 @@ and then each group's mean and standard deviation. With ability = mean + sd * z,
 """
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from difsim.batch import Floats, Mask
 from difsim.irt.marginal import Likelihood
 
 REFERENCE, FOCAL = 0, 1
 MEAN, SD = 0, 1
+MAX_DENSE = 250  # free parameters, past which it pays to skip the Jacobian's zeros
 
 
 def unpack(vector: np.ndarray, p: int) -> tuple[np.ndarray, np.ndarray]:
@@ -104,4 +106,7 @@ class Constraints:
 def pull_back(information: Floats, jacobian: Floats) -> Floats:
     """J' I J: the free parameters' information, from each group's standardised information."""
     n_free = jacobian.shape[2]
+    if n_free > MAX_DENSE:
+        rows = [csr_array(part.T) for part in jacobian]
+        return np.add(*(left @ (left @ own).T for left, own in zip(rows, information, strict=True)))
     return jacobian.reshape(-1, n_free).T @ (information @ jacobian).reshape(-1, n_free)

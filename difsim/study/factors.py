@@ -183,6 +183,8 @@ class Data(Section):
         if condition.dif_slope and condition.model in UNIT_SLOPE_MODELS:
             sloped = "2pl" if condition.model == "rasch" else "gpcm"
             raise ValueError(f'data.dif_slope: Rasch items have no slope; set model = "{sloped}"')
+        if isinstance(counts := condition.categories, tuple) and len(counts) > condition.n_items:
+            raise ValueError(f"data.categories: {len(counts)} counts for {condition.n_items} items")
         if condition.booklets == 2 or condition.booklets > condition.n_items:
             raise ValueError("data.booklets: give 1 for none, or from 3 to the number of items")
         size = max(condition.n_reference, condition.n_focal) * condition.n_items

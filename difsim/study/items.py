@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import ConfigDict, PlainValidator, TypeAdapter, model_validator
+from pydantic import ConfigDict, PlainValidator, TypeAdapter, ValidationError, model_validator
 
 from difsim.design import Condition, Distribution, Function, ItemParameter, ItemSource
 from difsim.errors import suggest
@@ -65,14 +65,20 @@ def _distribution(name: str, text: str) -> Distribution:
 def _thresholds(columns: list[Any]) -> tuple[ItemParameter, ...]:
     """A list may have nan or None for an item with fewer categories."""
 
-    def column(values: Any) -> ItemParameter:
-        if not isinstance(values, list | tuple):
-            return _parameter(values, "b")
-        known = [value is not None and value == value for value in values]
-        numbers: Any = _parameter([v if k else 0 for v, k in zip(values, known, strict=True)], "b")
-        return tuple(number if k else None for number, k in zip(numbers, known, strict=True))
+    def column(name: str, values: Any) -> ItemParameter:
+        try:
+            if not isinstance(values, list | tuple):
+                return _parameter(values, "b")
+            blank = [value is None or value != value for value in values]
+            numbers: Any = _parameter([v for v in values if v is not None and v == v], "b")
+        except ValidationError:
+            raise ValueError(f"{name}: should be numbers, not {values!r:.60}") from None
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+        known = iter(numbers)
+        return tuple(None if is_blank else next(known) for is_blank in blank)
 
-    return tuple(map(column, columns))
+    return tuple(map(column, THRESHOLDS, columns))
 
 
 Parameter = Annotated[Any, PlainValidator(lambda v, info: _parameter(v, str(info.field_name)))]
