@@ -130,8 +130,9 @@ def usual_factors(cells: Cells, *names: str) -> list[str]:
     few = [factor for factor in varying if counts[factor] <= MOST_ACROSS]
     if len(cells.methods) > MOST_SERIES:
         return few[:2] or varying[:1]
-    first = [factor for factor in varying if factor not in few][:1]  # too long for panels
-    return (first + few)[:3]
+    # The axis takes a factor that is too long for panels, or else one that has an order.
+    first = [f for f in varying if f not in few] or [f for f in few if _ordered(cells.frame[f])]
+    return list(dict.fromkeys(first[:1] + few))[:3]
 
 
 def _ordered(factor: pd.Series) -> bool:

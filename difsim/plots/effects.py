@@ -139,7 +139,7 @@ def _numbers(ax: Axes, items: pd.DataFrame, alpha: float) -> None:
     weights = np.where(items["flagged"].fillna(False), "bold", "normal")
     for (heading, offset), texts in columns.items():
         place: dict[str, Any] = {"textcoords": "offset points", "ha": "right"}
-        ax.annotate(heading, (1, 1), (offset, 4), xycoords="axes fraction", color=GREY, **place)
+        ax.annotate(heading, (1, 1), (offset, 6), xycoords="axes fraction", color=GREY, **place)
         for row, (text, weight) in enumerate(zip(texts, weights, strict=True)):
             place |= {
                 "xycoords": ("axes fraction", "data"),

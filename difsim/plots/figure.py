@@ -59,12 +59,21 @@ class Plot(Figure):
 
     def data_url(self) -> str:
         """The figure as SVG. Its text stays text, so a browser draws any script's letters."""
+        blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        with rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
+            svg = self._saved(format="svg", metadata=blank)
+        return f"data:image/svg+xml;base64,{b64encode(svg).decode()}"
+
+    def _saved(self, **options: Any) -> bytes:
         buffer = BytesIO()
-        with rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-            blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-            self.savefig(buffer, format="svg", metadata=blank)
-        return f"data:image/svg+xml;base64,{b64encode(buffer.getvalue()).decode()}"
+            self.savefig(buffer, **options)
+        return buffer.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        """For a notebook that is exported to PDF."""
+        return self._saved(format="png", dpi=150)
 
     def _repr_html_(self) -> str:
         return (

@@ -35,7 +35,7 @@ _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # which would read what stands between dollars as a formula
     "axes.formatter.use_mathtext": False,
     "axes.titlesize": 8.5,
-    "axes.titlepad": 4,
+    "axes.titlepad": 6,
     "axes.labelsize": 8.5,
     "axes.labelcolor": INK,
     "axes.facecolor": "white",

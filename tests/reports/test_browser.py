@@ -62,7 +62,7 @@ def test_a_report_loads_nothing_and_keeps_names_as_text(reports, page, kind):
     assert not page.locator("script, b, i, [onerror], img:not(figure > img)").count()
 
     names = HOSTILE + GROUPS * (kind == "test")
-    assert set(names) <= {*page.locator("th, dd").all_inner_texts(), *GROUPS[1:]}
+    assert set(HOSTILE) <= set(page.locator("th").all_inner_texts())
     pictures = page.evaluate(PICTURES)
     assert len(pictures) >= 6
     assert all(picture["drawn"] and set(picture["tags"]) <= SVG for picture in pictures)

@@ -100,6 +100,8 @@ def test_groups_and_methods_can_be_chosen(hostile_test):
 
 
 def test_a_notebook_gets_the_picture_and_its_caption(hostile_test):
-    shown = plots.item_curves(hostile_test)._repr_html_()
+    figure = plots.item_curves(hostile_test)
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    shown = figure._repr_html_()
     assert 'src="data:image/svg+xml;base64,' in shown
     assert "&lt;/style&gt;&amp;amp;" in shown

@@ -5,7 +5,9 @@ import io
 import shutil
 import subprocess
 import sys
+from base64 import b64decode
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import pytest
 from made_up import make_store, make_study
@@ -33,7 +35,9 @@ def test_the_command_names_the_file_after_the_store_and_replaces_its_own(
     main(["report", str(store)])
     written = tmp_path / "least.html"
     written.write_bytes(written.read_bytes() + b"stale")
+    written.chmod(0o600)
     main(["report", str(store), "--out", "least.html"])
+    assert written.stat().st_mode & 0o777 == 0o600
     assert written.read_text(encoding="utf-8").endswith("</html>")
     assert list(tmp_path.iterdir()) == [written]
 
@@ -101,6 +105,14 @@ def test_warnings_come_before_the_plots_and_a_failed_fit_has_its_reason(tmp_path
     assert 'role="note">The anchor is in doubt.' in before
     assert 'role="note">Untested, because it repeats item2: copy.' in before
     assert "could not be fitted on one scale" in after
+
+
+def test_any_script_and_control_characters_leave_the_plots_well_formed():
+    names = ["読解の問題", "two\nlines\x1b[31m\x00"]
+    url = difsim.plots.forest(difsim.detect(responses(6, names=names), "group")).data_url()
+    texts = list(ElementTree.fromstring(b64decode(url.partition(",")[2])).itertext())
+    assert names[0] in texts
+    assert any(text.startswith("two lines") for text in texts)
 
 
 def test_no_csv_cell_is_a_formula(hostile_study, hostile_test):
