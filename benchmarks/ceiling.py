@@ -103,7 +103,7 @@ def row(folder: Path, n_workers: int, replications: int, slower: int, shared: bo
         manifest, pieces = request.against(writer.manifest)
         dispatcher = Dispatcher(pool, writer, Display(quiet=True))
         wall, cpu = time.perf_counter(), time.process_time()
-        dispatcher.complete(Backlog(pieces, list(manifest.planned), None))
+        dispatcher.complete(manifest, Backlog(pieces, list(manifest.planned), None))
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         memory = psutil.Process().memory_info().rss
     for process in hosts:

@@ -54,15 +54,26 @@ class Backlog:
         # By model and methods: the condition that was last timed, and its seconds a dataset.
         self._timed: dict[tuple[str, tuple[int, ...]], tuple[Condition, float]] = {}
         self._losses = Counter[int]()
+        self._pilots: set[Piece] = set()  # handed out before their cost was known
+        self._cells_timed, self._seconds_timed = 0, 0.0
 
     def __bool__(self) -> bool:
         return bool(self._pieces)
+
+    @property
+    def pace(self) -> float | None:
+        """The seconds that a worker takes for a cell, once that is known."""
+        return self._seconds_timed / self._cells_timed if self._cells_timed else None
 
     def record(self, piece: Piece, seconds: float) -> None:
         """Learn from the time that a piece took."""
         condition = self._conditions[piece.page.condition]
         cost = max(seconds / len(piece.replications), 1e-6)
         self._timed[condition.model, piece.methods] = condition, cost
+        # A short pilot's time is mostly its worker's warming up.
+        if piece not in self._pilots or seconds > TASK_SECONDS:
+            self._cells_timed += piece.n_cells
+            self._seconds_timed += seconds
 
     def record_loss(self, piece: Piece) -> int:
         """Learn that a piece killed its workers. Return the number of cells given up for it."""
@@ -78,7 +89,8 @@ class Backlog:
         if limit := self._cells_per_task:
             return [self._take_cells(limit)]
         if (cost := self._cost(piece)) is None:
-            return [self._take_datasets(PILOT_DATASETS)]
+            self._pilots.add(pilot := self._take_datasets(PILOT_DATASETS))
+            return [pilot]
         seconds = max(
             TASK_SECONDS, n_workers / TASKS_PER_SECOND, min(BATCH_DATASETS * cost, BATCH_SECONDS)
         )

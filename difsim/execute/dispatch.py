@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from dataclasses import replace
+from threading import Event
 
 import cloudpickle
 from distributed import KilledWorker
@@ -13,8 +14,10 @@ from distributed import KilledWorker
 from difsim.errors import DifsimError
 from difsim.execute.backlog import Backlog
 from difsim.execute.display import Display
+from difsim.execute.interrupts import dropped_ctrl_c
 from difsim.execute.pools import Pool
 from difsim.execute.task import Parcel, Task, software
+from difsim.store.manifest import Manifest
 from difsim.store.pages import Piece
 from difsim.store.writer import Writer
 
@@ -34,28 +37,17 @@ class Dispatcher:
         self._executor = pool.client.get_executor(pure=False)
         self._perform = _performer(software())
         self._running: dict[Future[list[Parcel] | str], list[Piece]] = {}
-        self._seconds = 0.0  # that the workers spent on the cells done
+        self._pace: float | None = None  # a worker's seconds for a cell
         self._shared_disk = False  # if not, results travel, and tasks are kept small
 
-    def complete(self, backlog: Backlog) -> None:
-        """Compute and store the whole backlog. Whatever stops this, finished cells are stored."""
-        total = self.n_done + backlog.n_cells
-        n_workers, next_tick, next_flush = 0, 0.0, 0.0
+    def complete(self, manifest: Manifest, backlog: Backlog) -> None:
+        """Compute and store the whole backlog. Whatever stops this, finished cells are stored.
+
+        The manifest is the store's, but with the code of the user's functions.
+        """
         try:
-            while backlog or self._running:
-                if time.monotonic() >= next_tick:
-                    n_workers = self._tick(total)
-                    next_tick = time.monotonic() + TICK_SECONDS
-                # One task at work and one waiting, so that no worker waits for the driver.
-                while backlog and len(self._running) < 2 * max(n_workers, 1):
-                    self._submit(backlog.take(max(n_workers, 1), several=self._shared_disk))
-                for future in wait(self._running, TICK_SECONDS, FIRST_COMPLETED).done:
-                    for parcel in self._collect(future, backlog):
-                        self._store(parcel)
-                        backlog.record(parcel.piece, parcel.seconds)
-                if time.monotonic() >= next_flush:
-                    self.writer.flush()
-                    next_flush = time.monotonic() + FLUSH_SECONDS
+            with dropped_ctrl_c() as interrupted:
+                self._work_through(manifest, backlog, interrupted)
         finally:
             for future in self._running:
                 future.cancel()
@@ -67,21 +59,48 @@ class Dispatcher:
                 "fewer workers, larger jobs, or a small --cells-per-task."
             )
 
+    def _work_through(self, manifest: Manifest, backlog: Backlog, interrupted: Event) -> None:
+        total = self.n_done + backlog.n_cells
+        n_workers, next_tick, next_flush = 0, 0.0, 0.0
+        while backlog or self._running:
+            if interrupted.is_set():
+                raise KeyboardInterrupt
+            if time.monotonic() >= next_tick:
+                self._pace = backlog.pace or self._pace
+                n_workers = self._tick(total)
+                next_tick = time.monotonic() + TICK_SECONDS
+            # One task at work and one waiting, so that no worker waits for the driver.
+            while backlog and len(self._running) < 2 * max(n_workers, 1):
+                pieces = backlog.take(max(n_workers, 1), several=self._shared_disk)
+                self._submit(manifest, pieces)
+            for future in wait(self._running, TICK_SECONDS, FIRST_COMPLETED).done:
+                for parcel in self._collect(future, backlog):
+                    self._store(parcel)
+                    backlog.record(parcel.piece, parcel.seconds)
+            if time.monotonic() >= next_flush:
+                self.writer.flush()
+                next_flush = time.monotonic() + FLUSH_SECONDS
+
     def _tick(self, total: int) -> int:
         try:
             n_workers = sum(self.pool.client.nthreads().values())
         except (OSError, AttributeError):  # a closed client has no scheduler
             raise _scheduler_lost() from None
         left = total - self.n_done - self.n_lost
-        seconds_left = left * self._seconds / self.n_done if self.n_done else None
+        seconds_left = self._pace and left * self._pace
         supply = self.pool.tend(n_workers, seconds_left or left * QUICK_CELL_SECONDS)
         self.display.update(self.n_done, total, n_workers, seconds_left, supply)
         return n_workers
 
-    def _submit(self, pieces: list[Piece]) -> None:
-        manifest = self.writer.manifest
+    def _submit(self, manifest: Manifest, pieces: list[Piece]) -> None:
         blocks = {piece: manifest.block(piece) for piece in pieces}
-        task = cloudpickle.dumps(Task(blocks, manifest.layout, self.writer.spool))
+        try:
+            task = cloudpickle.dumps(Task(blocks, manifest.layout, self.writer.spool))
+        except (TypeError, pickle.PicklingError) as error:
+            raise DifsimError(
+                f"A function of yours cannot be sent to the workers: {error}. "
+                "Make that object inside the function."
+            ) from None
         self._running[self._executor.submit(self._perform, task)] = pieces
 
     def _collect(self, future: Future[list[Parcel] | str], backlog: Backlog) -> list[Parcel]:
@@ -110,7 +129,6 @@ class Dispatcher:
             self.writer.hold_files(parcel.encoded)
         self._shared_disk = parcel.sees_store
         self.n_done += parcel.piece.n_cells
-        self._seconds += parcel.seconds
 
 
 def _performer(expected: str) -> Callable[[bytes], list[Parcel] | str]:
@@ -121,6 +139,7 @@ def _performer(expected: str) -> Callable[[bytes], list[Parcel] | str]:
 
     def difsim_cells(task: bytes) -> "list[Parcel] | str":
         try:
+            from difsim.errors import DifsimError
             from difsim.execute.task import software
 
             found = software()
@@ -135,7 +154,9 @@ def _performer(expected: str) -> Callable[[bytes], list[Parcel] | str]:
             return pickle.loads(task)()
         except MemoryError:
             raise
-        except Exception as error:  # as text, since Dask hangs on one that it cannot unpickle
+        except DifsimError as error:
+            return str(error)
+        except (Exception, SystemExit) as error:  # as text: Dask hangs on what it cannot unpickle
             place = traceback.extract_tb(error.__traceback__)[-1]
             return (
                 f"A worker raised {error!r} at {place.filename}, line {place.lineno}, outside any "

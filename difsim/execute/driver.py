@@ -100,14 +100,15 @@ def _fulfil(
             manifest, pieces = request.against(writer.manifest)
             if pieces and not dispatcher:
                 request.check_extensible(writer.manifest)
-            if manifest != writer.manifest and (pieces or manifest.study != writer.manifest.study):
+            if pieces or manifest.study != writer.manifest.study:
                 writer.describe(manifest)
             if pieces:
-                writer.manifest = manifest  # equal by now, but this one has the user's code
                 if not dispatcher:  # workers are started only once there is work
                     stack.enter_context(display.running())
                     dispatcher = Dispatcher(stack.enter_context(source), writer, display)
-                dispatcher.complete(Backlog(pieces, list(manifest.planned), cells_per_task))
+                dispatcher.complete(
+                    manifest, Backlog(pieces, list(manifest.planned), cells_per_task)
+                )
             request = target.advance(request, store.open(writer.path)) if target else None
     return dispatcher.n_done if dispatcher else 0
 
@@ -128,7 +129,7 @@ def _source(
     check_count("max_jobs", max_jobs, 1, 10_000)
     if cluster is not None:
         profile = Profile.load(cluster)
-        jobs.check_available(profile)
+        jobs.check_available(profile, path)
         return jobs.queued(profile, path, max_jobs or jobs.MAX_JOBS)
     if max_jobs is not None:
         raise DifsimError("--max-jobs limits the jobs of --cluster; give both, or --workers.")

@@ -66,7 +66,8 @@ def _try(manifest: Manifest, piece: Piece) -> tuple[float, float]:
         start = time.perf_counter()
         values = cells.compute(manifest.block(trial)).values
         seconds = time.perf_counter() - start
-        if seconds > TRIAL_SECONDS or trial == piece:
+        # The first dataset also pays for warming up, so it stands alone only if it is slow.
+        if seconds > TRIAL_SECONDS * (10 if count == 1 else 1) or trial == piece:
             break
         count *= 4
     # Chunks that fit the trial exactly, since a blank remainder would count as its bytes.

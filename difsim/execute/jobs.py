@@ -12,6 +12,7 @@ import subprocess
 import sysconfig
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +39,7 @@ _PYTHON = sysconfig.get_python_version()
 @dataclass
 class Job:
     id: str
+    submitted: float
     started: float | None = None
     connected: bool = False
 
@@ -52,9 +54,10 @@ class JobPool(pools.Pool):
         self._profile, self._private, self._max_jobs = profile, private, max_jobs
         self._jobs: dict[str, Job] = {}  # by the name that their workers bear
         self._address = client.run_on_scheduler(_contact_address)
-        self._cancel = shlex.split(profile.example().cancel_command)
+        self._cancel = shlex.split(profile.job(self._address, "any", private.path).cancel_command)
         self._n_submitted = 0
         self._failed: list[str] = []  # since a worker last connected
+        self._queue_answers = True
         self._born = time.monotonic()
         self._next_poll = self._next_submission = 0.0
 
@@ -76,6 +79,8 @@ class JobPool(pools.Pool):
             raise self._never_connected()
         self._scale(jobs_wanted(self._profile, seconds_left, self._max_jobs))
         supply = super().tend(n_workers, seconds_left)
+        if not self._queue_answers:
+            return f"{supply}, no answer from {self._profile.queue.listing.split()[0]}"
         if waiting := len(self._waiting()):
             queued = f"{waiting} job{'s' * (waiting > 1)} waiting in the queue"
             return f"{supply}, {queued}" if n_workers else queued
@@ -86,7 +91,10 @@ class JobPool(pools.Pool):
 
     def _poll(self) -> None:
         """Drop the jobs that have ended, and those that run but bring no worker."""
-        if not self._jobs or (started := self._profile.queue.jobs()) is None:
+        queue = self._profile.queue
+        started = queue.jobs() if self._jobs else {}
+        self._queue_answers = started is not None
+        if started is None:
             return
         now = time.monotonic()
         patience = parse_timedelta(self._profile.settings["death-timeout"]) + START_SECONDS
@@ -94,7 +102,7 @@ class JobPool(pools.Pool):
         for name, job in self._jobs.items():
             job.started = (job.started or now) if started.get(number(job.id)) else None
             stuck = not job.connected and now - (job.started or now) > patience
-            if stuck or number(job.id) not in started:
+            if stuck or (number(job.id) not in started and now - job.submitted >= queue.lag):
                 dropped.append(name)
         self._failed += [name for name in dropped if not self._jobs[name].connected]
         self._drop(dropped)
@@ -106,7 +114,9 @@ class JobPool(pools.Pool):
         deadline = time.monotonic() + 1  # results are waiting to be stored
         while len(self._jobs) < wanted and self._next_submission <= time.monotonic() < deadline:
             try:
-                self._submit()
+                # In a thread, so that Ctrl-C cannot come between a submission and its record.
+                with ThreadPoolExecutor(1) as thread:
+                    thread.submit(self._submit).result()
             except DifsimError:
                 if not self._jobs:
                     raise
@@ -121,7 +131,13 @@ class JobPool(pools.Pool):
             command.append(str(self._private.write("job.sh", script)))
         try:
             reply = subprocess.run(
-                command, input=script, capture_output=True, text=True, check=True, timeout=300
+                command,
+                input=script,
+                capture_output=True,
+                text=True,
+                check=True,
+                timeout=300,
+                start_new_session=True,
             )
             job_id = job._job_id_from_submit_output(reply.stdout)
         except (subprocess.SubprocessError, OSError, ValueError) as error:
@@ -130,7 +146,7 @@ class JobPool(pools.Pool):
                 f"{command[0]} rejected the job: {str(said).strip()}\n"
                 "Mend the profile; --dry-run prints the job script."
             ) from None
-        self._jobs[name] = Job(job_id)
+        self._jobs[name] = Job(job_id, time.monotonic())
         self._record()
 
     def _drop(self, names: list[str]) -> None:
@@ -168,9 +184,9 @@ def jobs_wanted(profile: Profile, seconds_left: float, max_jobs: int) -> int:
     return min(max_jobs, max(1, math.ceil(workers / profile.settings["cores"])))
 
 
-def check_available(profile: Profile) -> None:
-    """Raise a DifsimError unless this machine can submit to the profile's queue."""
-    lines = (profile.example().submit_command, profile.queue.listing)
+def check_available(profile: Profile, store: Path) -> None:
+    """Raise a DifsimError unless this machine can submit jobs for the store to the queue."""
+    lines = (profile.example(store).submit_command, profile.queue.listing)
     for command in (line.split()[0] for line in lines):
         if not shutil.which(command):
             raise DifsimError(

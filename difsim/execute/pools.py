@@ -1,12 +1,10 @@
 """Where workers come from: this machine, a scheduler's address, or the caller's client."""
 
 import logging
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
-from multiprocessing import resource_tracker
 from typing import Any
 
 import dask
@@ -14,6 +12,7 @@ from distributed import Client, LocalCluster
 from distributed.utils import silence_logging_cmgr
 
 from difsim.errors import DifsimError
+from difsim.execute.interrupts import deaf_to_ctrl_c
 from difsim.execute.private import PrivateFolder
 
 LOOPBACK = "127.0.0.1:0"
@@ -65,7 +64,7 @@ def started(
 ) -> Iterator[Client]:
     """Start a scheduler with TLS on a host or an interface, and any single-threaded workers."""
     with dask.config.set(SETTINGS), _main_not_imported(), ExitStack() as stack:
-        with _deaf_to_ctrl_c():
+        with deaf_to_ctrl_c():
             cluster = LocalCluster(
                 n_workers=n_workers,
                 threads_per_worker=1,
@@ -108,17 +107,3 @@ def _main_not_imported() -> Iterator[None]:
         yield
     finally:
         main.__spec__ = spec
-
-
-@contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
-    """Block SIGINT in the threads and processes started here, so that only the driver hears it."""
-    if sys.platform == "win32":
-        yield
-        return
-    resource_tracker.ensure_running()  # starting it later would lift the block
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -12,8 +12,9 @@ from distributed import Security
 from difsim.errors import DifsimError
 
 # Waits for its input to close, as it does even if the driver is killed. Then it runs the last
-# command that it was sent, and removes the folder.
-_JANITOR = 'while read -r line; do last=$line; done; eval "$last"; rm -rf "$1"'
+# command that it was sent, and removes the folder. It ignores the signals that a queue, or a
+# logout, sends to every process at once.
+_JANITOR = 'trap "" HUP INT TERM; while read -r l; do last=$l; done; eval "$last"; rm -rf "$1"'
 
 
 class PrivateFolder:

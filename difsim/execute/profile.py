@@ -1,6 +1,7 @@
 """Job-queue profiles, in dask-jobqueue's configuration form, and the job scripts they give."""
 
 import os
+import re
 import shlex
 import sys
 from dataclasses import dataclass
@@ -12,16 +13,23 @@ from unittest import mock
 
 import dask
 import yaml
-from dask.utils import parse_bytes
+from dask.utils import parse_bytes, parse_timedelta
+from distributed.comm.addressing import get_address_host
 
 import difsim.cluster as bundled
 from difsim.errors import DifsimError, suggest
-from difsim.execute.pools import LOOPBACK
+from difsim.execute.pools import LOOPBACK, SETTINGS
 from difsim.execute.queues import QUEUES, Queue
 from difsim.study.files import read_text
 
 _SCHEDULER_OPTIONS = ("host", "interface", "port", "contact_address", "dashboard_address")
 _LEAST_MEMORY = "200MB"  # for one worker
+_STAND_IN = "tls://SCHEDULER:0"
+# Prints the address from which a node reaches a host. Connecting a datagram socket sends nothing.
+_OWN_ADDRESS = (
+    "import socket, sys; s = socket.socket(type=socket.SOCK_DGRAM); "
+    "s.connect((sys.argv[1], 1)); print(s.getsockname()[0])"
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ class Profile:
         try:
             kind, keys = _section(yaml.load(read_text(path), _Loader))
             loaded = cls(kind, _settings(kind, keys))
-            loaded.example()
+            loaded.job(_STAND_IN, "difsim1", Path()).job_script()
         except (ValueError, TypeError, KeyError, RecursionError, yaml.YAMLError) as error:
             raise DifsimError(f"{path}: {error}") from None
         return loaded
@@ -57,12 +65,18 @@ class Profile:
 
     def shared_folder(self, store: Path) -> Path:
         """Where the run's private folder of keys and logs goes. The nodes must see it."""
-        folder = self.settings["shared-temp-directory"] or store.parent
-        return Path(os.path.expandvars(folder)).expanduser().absolute()
+        folder = Path(self.settings["shared-temp-directory"] or store.parent)
+        # No quoting hides a line break from a queue, nor a $ from HTCondor's macros.
+        if not str(folder).isprintable() or (self.kind == "htcondor" and "$" in str(folder)):
+            raise DifsimError(
+                f"A {self.kind} job script cannot name the folder {str(folder)!r}. "
+                "Set the profile's shared-temp-directory to one with a plainer name."
+            )
+        return folder
 
     def example(self, store: Path = Path("store")) -> Any:
         """A job like those of a run, with stand-ins for what only the run will know."""
-        return self.job("tls://SCHEDULER", "difsim1", self.shared_folder(store) / ".difsim-RUN")
+        return self.job(_STAND_IN, "difsim1", self.shared_folder(store) / ".difsim-RUN")
 
     def job(self, scheduler: str, name: str, folder: Path) -> Any:
         """A dask-jobqueue job whose workers take their keys from the folder, and log to it."""
@@ -73,16 +87,29 @@ class Profile:
             *("--protocol", "tls", "--no-dashboard", "--dashboard-address", LOOPBACK),
             *("--tls-ca-file", certificate, "--tls-cert", certificate, "--tls-key", key),
         ]
+        prologue = [*settings["job-script-prologue"], _exports()]
+        chosen = re.search("--(host|interface|listen-address)", str(settings["worker-extra-args"]))
+        if not (chosen or settings["interface"]):  # a worker would listen on every interface
+            find = shlex.join(["-c", _OWN_ADDRESS, get_address_host(scheduler)])
+            prologue.append(f"own_address=`{settings['python']} {find}`")
+            settings["worker-extra-args"] += ["--host", '"$own_address"']
         directives = self.queue.directives
         if not settings["log-directory"]:
             directives += self.queue.no_output
-            log = f"exec >>{shlex.quote(str(folder / name))}.log 2>&1"
-            settings["job-script-prologue"] = [log, *settings["job-script-prologue"]]
+            prologue.insert(0, f"exec >>{shlex.quote(str(folder / name))}.log 2>&1")
+        settings["job-script-prologue"] = prologue
         if directives:
             settings["job-extra-directives"] = [*directives, *settings["job-extra-directives"]]
         job_class = getattr(import_module(f"dask_jobqueue.{self.kind}"), self.queue.job_class)
         with dask.config.set({f"jobqueue.{self.kind}": settings}):
             return job_class(scheduler, name=name)
+
+
+def _exports() -> str:
+    """A shell command that gives a job's workers the settings of local ones."""
+    keys = [key for key in SETTINGS if key.startswith("distributed.worker.")]
+    variables = (f"DASK_{key.replace('.', '__').upper()}={SETTINGS[key]}" for key in keys)
+    return shlex.join(["export", *variables])
 
 
 def _import_jobqueue() -> None:
@@ -145,6 +172,10 @@ def _settings(kind: str, keys: dict[str, Any]) -> dict[str, Any]:
         settings[new], settings[old] = settings[new] or settings[old] or settings[new], None
     settings["processes"] = settings["processes"] or settings["cores"]
     settings["python"] = settings["python"] or shlex.quote(sys.executable)
+    for key in ("shared-temp-directory", "log-directory"):  # no shell expands these
+        if settings[key]:
+            folder = os.path.expanduser(os.path.expandvars(str(settings[key])))  # noqa: PTH111
+            settings[key] = str(Path(folder).absolute())
     options = _keys(settings["scheduler-options"])
     settings["scheduler-options"] = {key.replace("-", "_"): v for key, v in options.items()}
     _check(settings)
@@ -162,6 +193,11 @@ def _check(settings: dict[str, Any]) -> None:
             f"memory should be one job's, with a unit as in 2GB, and at least {_LEAST_MEMORY} "
             f"for each core, not {settings['memory']!r}"
         )
+    try:
+        parse_timedelta(settings["death-timeout"])
+    except (KeyError, ValueError, IndexError):
+        raise ValueError("death-timeout should be a number of seconds") from None
+    get_address_host(settings["scheduler-options"].get("contact_address") or _STAND_IN)
     for key in settings["scheduler-options"]:
         if key not in _SCHEDULER_OPTIONS:
             raise ValueError(f"scheduler-options has {key!r}. {suggest(key, _SCHEDULER_OPTIONS)}")

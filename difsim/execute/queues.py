@@ -18,6 +18,7 @@ class Queue:
     ended: str
     no_output: tuple[str, ...] = ()  # directives that stop the queue from leaving files about
     directives: tuple[str, ...] = ()
+    lag: float = 0  # seconds for which a new job may be absent from the listing
 
     def jobs(self) -> dict[str, bool] | None:
         """Whether each live job has started, by its number. None if the queue does not answer."""
@@ -79,6 +80,7 @@ QUEUES = {
         waiting="PEND|PSUSP|PROV|WAIT",
         ended="DONE|EXIT|ZOMBI",
         no_output=("-o /dev/null",),
+        lag=60,  # queries may be answered from a copy that is refreshed now and then
     ),
     "htcondor": Queue(
         "HTCondorJob",

@@ -11,8 +11,9 @@ from difsim.execute.backlog import missing
 from difsim.store.agreement import is_reproducible
 from difsim.store.manifest import Manifest
 from difsim.store.pages import Piece
-from difsim.store.union import Conflict, unite
+from difsim.store.union import Conflict, unite, with_edits
 from difsim.study import Study, limits
+from difsim.study.functions import require_code
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,9 @@ class Request:
 
     def against(self, stored: Manifest) -> tuple[Manifest, list[Piece]]:
         """The manifest that the store needs, and the cells that it lacks."""
+        functions = self.cells.study.functions.all()
         try:
-            manifest = unite(stored, self.cells)
+            manifest = unite(with_edits(self.path, stored, functions), self.cells)
         except Conflict as conflict:
             raise DifsimError(
                 f"{self.path} holds a different study: {conflict}. Give --out a new path."
@@ -46,12 +48,23 @@ class Request:
         return manifest, list(missing(self.path, manifest, self.cells.planned, self.cells.labels))
 
     def check_extensible(self, stored: Manifest) -> None:
-        if not is_reproducible(self.path, stored.with_code(self.cells.study.functions.all())):
+        """Raise a DifsimError unless this run can compute cells like the stored ones."""
+        study = self.cells.study
+        generators = {condition.generator for condition in self.cells.planned}
+        require_code(f for f in study.functions.generators if f.name in generators)
+        require_code(f for procedure in study.procedures for f in procedure.functions)
+        if not is_reproducible(self.path, stored, study.functions.all()):
             used = stored.software[0]
+            own = (
+                " Or the cause is a function of yours, if what it imports has changed, or if it "
+                "draws random numbers from elsewhere than `rng` or `data.lots`."
+            )
             raise DifsimError(
                 f"This version would compute the cells of {self.path} differently, so the store "
                 f"can be read but not extended. Give --out a new path, or install what wrote it: "
                 f"difsim {used['difsim']} with numpy {used['numpy']}."
+                + own
+                * bool(study.functions.all())
             )
 
 

@@ -5,10 +5,23 @@ from typing import TYPE_CHECKING
 from difsim.lazy import on_first_use
 from difsim.store.variables import VARIABLES
 
-__all__ = ["VARIABLES", "block_of", "errors_of", "factors", "merge", "open", "planned", "study_of"]
+__all__ = [
+    "VARIABLES",
+    "block_of",
+    "errors_of",
+    "factors",
+    "is_being_written",
+    "merge",
+    "open",
+    "planned",
+    "study_of",
+]
 
 if TYPE_CHECKING:
     from difsim.store.merging import merge
     from difsim.store.reading import block_of, errors_of, factors, open, planned, study_of
+    from difsim.store.writer import is_being_written
 else:
-    __getattr__ = on_first_use(__name__, merging=["merge"], reading=__all__)
+    __getattr__ = on_first_use(
+        __name__, merging=["merge"], writer=["is_being_written"], reading=__all__
+    )

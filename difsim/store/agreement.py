@@ -1,5 +1,6 @@
 """Whether two computations of the same cells agree."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from difsim import cells
+from difsim.design import Function
 from difsim.status import Status
 from difsim.store.manifest import Manifest
 from difsim.store.pages import Piece
@@ -23,17 +25,22 @@ def agree(variable: Variable, first: NDArray[Any], second: NDArray[Any]) -> bool
     return np.allclose(first[both], second[both], rtol=1e-3, atol=1e-3)
 
 
-def is_reproducible(path: Path, manifest: Manifest) -> bool:
+def is_reproducible(path: Path, stored: Manifest, functions: Sequence[Function]) -> bool:
     """Whether this version computes what the store holds, by its revision and by trying.
 
-    The trial, of one dataset for each model, also catches a change in numpy's random streams.
+    The trial, of one dataset for each model and generator, also catches a change in numpy's random
+    streams, or in what the user's ``functions`` import.
     """
-    if manifest.revision != cells.REVISION:
+    if stored.revision != cells.REVISION:
         return False
+    manifest = stored.with_code(functions)
     layout, tried = manifest.layout, set()
-    for position, (condition, planned) in enumerate(manifest.planned.items()):
+    without_code = {f.name for f in stored.study.functions.generators if f not in functions}
+    # Backwards, since a study's first condition seldom has DIF.
+    for position, (condition, planned) in reversed([*enumerate(manifest.planned.items())]):
+        kind = condition.model, condition.generator
         for page, rows in layout.pages(position, planned):
-            if condition.model in tried:
+            if kind in tried or condition.generator in without_code:
                 break
             ok = layout.read_rows(path, position, rows, STATUS) == Status.OK
             if ok.any():
@@ -41,7 +48,7 @@ def is_reproducible(path: Path, manifest: Manifest) -> bool:
                 piece = Piece(page, rows[row : row + 1], tuple(np.flatnonzero(ok[row]).tolist()))
                 if not _recomputes(path, manifest, piece):
                     return False
-                tried.add(condition.model)
+                tried.add(kind)
     return True
 
 

@@ -31,9 +31,10 @@ def open(path: str | PathLike[str]) -> xr.Dataset:
         coordinate.load()
     status = _read_status(path, ds)
     ds["status"] = status.chunk(ds.status.chunksizes)
-    # A page's status is stored last, so an interrupted writer can leave values without one.
-    unfinished = (status == Status.NOT_RUN).any()
-    finished = ds.status.variable != Status.NOT_RUN.value
+    # A page's status is stored last, so an interrupted writer can leave values ahead of it.
+    unfinished = any((status == code).any() for code in (Status.NOT_RUN, Status.ERROR))
+    codes = ds.status.variable
+    finished = (codes != Status.NOT_RUN.value) & (codes != Status.ERROR.value)
     for variable in VARIABLES:
         if variable.name not in ds:  # the store is older than the variable
             sizes = {dim: ds.sizes[dim] for dim in variable.dims}

@@ -1,10 +1,16 @@
 """Whether two studies may share a store, and the study that spans both."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from difsim.design import Function
+from difsim.status import Status
 from difsim.store.manifest import Manifest
+from difsim.store.variables import STATUS
 from difsim.study import Study
 from difsim.study.factors import Data
 from difsim.study.functions import written
@@ -31,6 +37,9 @@ def unite(old: Manifest, new: Manifest, *, cross_fixed: bool = False) -> Manifes
         study = Study.from_dict(keys | {"functions": written(functions)}, functions=functions)
     except ValueError as error:
         raise Conflict(f"the two designs cannot be crossed ({error})") from None
+    for procedure in (*old.study.procedures, *new.study.procedures):
+        if procedure not in study.procedures:
+            raise _shadowed(procedure.label)
     if not old.planned.keys() | new.planned.keys() <= study.conditions.keys():
         raise Conflict("its [data] cannot be crossed with the other's")
     software = old.software + [used for used in new.software if used not in old.software]
@@ -38,12 +47,47 @@ def unite(old: Manifest, new: Manifest, *, cross_fixed: bool = False) -> Manifes
     return united.planning(new.planned)
 
 
+def with_edits(path: Path, stored: Manifest, functions: Iterable[Function]) -> Manifest:
+    """The manifest with the new code of each edited function that has yet to give a result.
+
+    So a function that only raised exceptions can be mended, and run into the same store.
+    """
+    known = {(function.kind, function.name): function for function in stored.study.functions.all()}
+    edited = {
+        (new.kind, new.name): new
+        for new in functions
+        if (old := known.get((new.kind, new.name), new)) != new and not _is_used(path, stored, old)
+    }
+    if not edited:
+        return stored
+    keys = stored.study.to_dict() | {"functions": written((known | edited).values())}
+    return replace(stored, study=Study.from_dict(keys))
+
+
+def _is_used(path: Path, stored: Manifest, function: Function) -> bool:
+    """Whether anything in the store came from the function."""
+    methods = [function in procedure.functions for procedure in stored.study.procedures]
+    for position, (condition, planned) in enumerate(stored.planned.items()):
+        status = stored.layout.read_rows(path, position, planned, STATUS)
+        if function.kind == "generator" and function.name == condition.generator and status.any():
+            return True
+        if not np.isin(status[:, methods], [Status.NOT_RUN, Status.ERROR]).all():
+            return True
+    return False
+
+
+def _shadowed(label: str) -> Conflict:
+    return Conflict(f"a function of yours has the name of a built-in one that {label!r} uses")
+
+
 def _functions(old: Study, new: Study) -> list[Function]:
     """Both studies' functions. The new one's have their code."""
     known = {(function.kind, function.name): function for function in old.functions.all()}
     for function in new.functions.all():
         if known.get((function.kind, function.name), function) != function:
-            raise Conflict(f"its function {function.name!r} had other code")
+            raise Conflict(
+                f"its function {function.name!r} had other code, so this needs a new name"
+            )
         known[function.kind, function.name] = function
     return list(known.values())
 
@@ -56,7 +100,8 @@ def _methods(old: Study, new: Study) -> dict[str, Any]:
             added.append(entry)
         elif (stored := known[procedure.label]) != procedure:
             was, now = ({"method": p.method} | vars(p.analysis) for p in (stored, procedure))
-            key = next(key for key in was if was[key] != now[key])
+            if (key := next((key for key in was if was[key] != now[key]), None)) is None:
+                raise _shadowed(procedure.label)
             raise Conflict(f"its {procedure.label!r} has {key} = {was[key]!r}, not {now[key]!r}")
     first, second = old.to_dict(), new.to_dict()
     if not added or first["analysis"] == second["analysis"]:

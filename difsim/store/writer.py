@@ -4,9 +4,10 @@ import glob
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from uuid import uuid4
 
@@ -34,7 +35,10 @@ class Writer:
         self._held_files: list[Mapping[str, bytes]] = []
 
     def describe(self, manifest: Manifest) -> None:
-        """Replace the manifest, and grow the arrays to match."""
+        """Replace the manifest, grow the arrays to match, and add any that an old store lacks."""
+        has_arrays = all((self.path / variable.name / ROOT).exists() for variable in VARIABLES)
+        if manifest == self.manifest and has_arrays:
+            return
         files = metadata_files(manifest)
         with _disk_errors(self.path):
             for key in files:
@@ -102,14 +106,25 @@ def writing(path: Path, manifest: Manifest) -> Iterator[Writer]:
     # A spool of its own, so that a dead writer's workers cannot reach this one.
     spool = path / _WORK / f"spool-{uuid4().hex}"
     try:
-        for litter in [*spool.parent.glob("spool-*"), *_drafts(path)]:
-            shutil.rmtree(litter, ignore_errors=True)
+        _remove([*spool.parent.glob("spool-*"), *_drafts(path)])
         with _disk_errors(path):
             spool.mkdir()
         yield Writer(path, spool)
     finally:
         shutil.rmtree(spool, ignore_errors=True)
         lock.release()
+
+
+def is_being_written(path: str | PathLike[str]) -> bool:
+    """Whether a run has this store locked at the moment."""
+    work = Path(path).expanduser() / _WORK
+    if not any(work.glob("spool-*")):  # which a run removes, unless it is killed
+        return False
+    try:
+        with FileLock(work / "lock", timeout=0):
+            return False
+    except OSError:  # the lock is held, or is another user's, and the spool is all there is to see
+        return True
 
 
 def is_vacant(path: Path) -> bool:
@@ -129,6 +144,7 @@ def drafting(path: Path, manifest: Manifest) -> Iterator[Writer]:
             (draft / _WORK).mkdir()
             yield Writer(draft, draft / _WORK)
             draft.replace(path)
+        _remove(_drafts(path))  # of earlier attempts that were killed
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
@@ -144,6 +160,11 @@ def _create(path: Path, manifest: Manifest) -> None:
 
 def _drafts(path: Path) -> Iterator[Path]:
     return path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 32}.draft")
+
+
+def _remove(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
