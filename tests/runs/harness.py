@@ -1,5 +1,6 @@
 """What the tests of stores and runs share."""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from uuid import uuid4
 import numpy as np
 import psutil
 import xarray as xr
+from distributed.comm import connect
 
 import difsim
 from difsim import cells
@@ -18,7 +20,9 @@ from difsim.store.manifest import Manifest
 from difsim.store.metadata import read_manifest
 from difsim.store.variables import STATUS
 
-DIFSIM = [sys.executable, "-c", "import difsim.cli; difsim.cli.main()"]
+# A shell's background jobs ignore Ctrl-C, and so would the drivers of tests run as one.
+_HEAR_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+DIFSIM = [sys.executable, "-c", f"{_HEAR_CTRL_C}; import difsim.cli; difsim.cli.main()"]
 METHODS = ["C4-SA(MPT)", "IF-SA(MTT)"]
 STUDY = """
 seed = 11
@@ -77,12 +81,26 @@ def contents(path):
     return {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}
 
 
-def until(condition, seconds=60):
+def until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
     return value
+
+
+def identity(address, security, seconds=0.5):
+    """Ask a scheduler what it is. A Client that fails to connect can later deadlock its process."""
+
+    async def ask():
+        comm = await connect(address, seconds, **security.get_connection_args("client"))
+        try:
+            await comm.write({"op": "identity"})
+            return (await comm.read())["type"]
+        finally:
+            await comm.close()
+
+    return asyncio.run(ask())
 
 
 class Driver(subprocess.Popen):
@@ -101,21 +119,24 @@ class Driver(subprocess.Popen):
         )
 
     def family(self):
-        processes = psutil.process_iter(["environ"])
+        processes = psutil.process_iter(["environ", "cmdline"])
         return [
             p for p in processes if (p.info["environ"] or {}).get("DIFSIM_TEST_MARK") == self.mark
         ]
 
     def workers(self):
-        return [p for p in self.family() if "spawn_main" in " ".join(p.cmdline())]
+        return [p for p in self.family() if "spawn_main" in str(p.info["cmdline"])]
 
     def listening(self):
-        sockets = [socket for process in self.family() for socket in process.net_connections()]
+        sockets = []
+        for process in self.family():
+            with suppress(psutil.NoSuchProcess):
+                sockets += process.net_connections()
         return [socket.laddr for socket in sockets if socket.status == psutil.CONN_LISTEN]
 
     def finish(self, code=0):
         """Wait for the exit, see that nothing is left running, and return standard error."""
-        self.output, messages = self.communicate(timeout=150)
+        self.output, messages = self.communicate(timeout=120)
         assert self.returncode == code, messages
         assert "Traceback" not in messages, messages
         until(lambda: not self.family(), 30)

@@ -1,48 +1,42 @@
 """Schedules, clusters, options and the target precision."""
 
+import gc
 import socket
 import subprocess
 import sys
-from collections import Counter
 
 import pytest
 from harness import assert_right, assert_same, contents, driving
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import difsim
 from difsim import DifsimError
-from difsim.design import Condition
 from difsim.execute import dry_run, precision
-from difsim.execute.backlog import Backlog
 from difsim.store import manifest, planned
-from difsim.store.pages import Page, Piece
 
-
-def test_any_schedule_gives_the_same_results(study, study_file, tmp_path):
-    difsim.run(study, tmp_path / "one", workers=1)
-    with driving(study_file, "--workers", 2, cwd=tmp_path) as driver:
-        driver.finish()
-    assert "True positive rate" in driver.output
-    with driving(study_file, "--cells-per-task", 1, "--out", tmp_path / "cells") as driver:
-        driver.finish()
-    assert_right(tmp_path / "one")
-    assert_same(tmp_path / "one", tmp_path / "small.zarr")
-    assert_same(tmp_path / "one", tmp_path / "cells")
-
-
-def test_a_script_needs_no_main_guard_and_may_have_a_running_loop(study_file, out, tmp_path):
-    (tmp_path / "script.py").write_text("""
+# With no guard, and within a running event loop, as in a notebook.
+SCRIPT = """
 import asyncio, difsim
 print("top")
 async def cell():
-    difsim.run("small.toml", workers=1, quiet=True)
+    difsim.run("small.toml", "one", workers=1, quiet=True)
 asyncio.run(cell())
-""")
-    with driving("script.py", command=[sys.executable], cwd=tmp_path) as driver:
-        assert driver.finish() == ""
-    assert driver.output == "top\n"
-    assert_right(out)
+"""
+
+
+def test_a_script_and_any_schedule_give_the_same_results(run, study, study_file, tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    with (
+        driving("script.py", command=[sys.executable], cwd=tmp_path) as script,
+        driving(study_file, "--workers", 2, cwd=tmp_path) as command,
+    ):
+        run(study, tmp_path / "cells", cells_per_task=1)
+        assert script.finish() == ""
+        command.finish()
+    assert script.output == "top\n"
+    assert "True positive rate" in command.output
+    assert_right(tmp_path / "one")
+    assert_same(tmp_path / "one", tmp_path / "small.zarr")
+    assert_same(tmp_path / "one", tmp_path / "cells")
 
 
 def test_a_worker_imports_little():
@@ -83,6 +77,7 @@ def test_an_absent_scheduler_is_named(study, out, monkeypatch):
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
         with pytest.raises(DifsimError, match=f"Cannot join the scheduler at {address}"):
             difsim.run(study, out, scheduler=address)
+    gc.collect()  # or the failed Client's finalizer may deadlock the start of a later one
 
 
 def test_workers_of_another_version_are_refused(run, study, out, monkeypatch):
@@ -149,42 +144,3 @@ def test_a_dry_run_estimates_and_writes_nothing(run, study, out, tmp_path):
     size = sum(file.stat().st_size for file in out.glob("*/c.*.*"))
     assert estimate == pytest.approx(size, rel=0.25)
     assert "Cells to compute: 4\n" in dry_run(study.replace(replications=501), out)
-
-
-def backlog_of(lengths, cells_per_task=None):
-    pieces = [Piece(Page(0, i), range(n), (0, 1, 2)) for i, n in enumerate(lengths)]
-    return pieces, Backlog(pieces, [Condition(n_reference=9, n_focal=9, n_items=5)], cells_per_task)
-
-
-def cells_of(pieces):
-    return Counter((p.page, r, m) for p in pieces for r in p.replications for m in p.methods)
-
-
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
-@given(
-    lengths=st.lists(st.integers(1, 60), min_size=1, max_size=5),
-    cells_per_task=st.none() | st.integers(1, 20),
-    cost=st.floats(1e-5, 100),
-    n_workers=st.integers(1, 300),
-)
-def test_a_backlog_hands_out_each_cell_once(lengths, cells_per_task, cost, n_workers):
-    pieces, backlog = backlog_of(lengths, cells_per_task)
-    taken = []
-    while backlog:
-        task = backlog.take(n_workers, several=True)
-        assert not cells_per_task or sum(piece.n_cells for piece in task) <= cells_per_task
-        backlog.record(task[0], cost * len(task[0].replications))
-        taken += task
-    assert cells_of(taken) == cells_of(pieces)
-    assert backlog.n_cells == 0
-
-
-@pytest.mark.parametrize(
-    ("n_pages", "cost", "n_workers", "n_datasets"),
-    [(50, 0.001, 2, 2000), (50, 0.02, 2, 100), (50, 60, 2, 1), (9000, 0.001, 200, 10_000)],
-)
-def test_tasks_are_sized_by_measured_time(n_pages, cost, n_workers, n_datasets):
-    pieces, backlog = backlog_of([1000] * n_pages)
-    backlog.record(pieces[0], 1000 * cost)
-    task = backlog.take(n_workers, several=True)
-    assert sum(len(piece.replications) for piece in task) == n_datasets

@@ -5,28 +5,25 @@ import random
 import resource
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 
 import pytest
 import xarray as xr
-from distributed import Client, Security
-from harness import METHODS, STUDY, assert_right, assert_same, driving, n_stored, until
+from distributed import Security
+from harness import METHODS, STUDY, assert_right, assert_same, driving, identity, n_stored, until
 
 import difsim
 from difsim import DifsimError
 from difsim.execute import pools
 from difsim.status import Status
-from difsim.store import errors_of
-
-# One cell a task makes a small study last some seconds, with results arriving all the while.
-SLOWLY = ("--replications", 60, "--cells-per-task", 1)
+from difsim.store import errors_of, is_being_written
 
 # Creates a store and extends it in every way. It counts its changes to the disk, and is killed
 # at one of them, or a little later.
 DOOMED = """
 import os, signal, sys, threading, difsim
+from difsim.execute import pools
 from difsim.store import manifest
 
 manifest._CHUNK_REPLICATIONS = (4,)
@@ -45,9 +42,10 @@ def count(event, arguments):
 
 sys.addaudithook(count)
 study = difsim.Study.load(study_file)
-difsim.run(study, out, workers=1)
-difsim.run(study.replace(**LARGER), out, workers=1)
-threading.Event().wait(2 * float(delay))
+with pools.local(1) as pool:
+    difsim.run(study, out, client=pool.client)
+    difsim.run(study.replace(**LARGER), out, client=pool.client)
+    threading.Event().wait(2 * float(delay))
 """
 LARGER = {
     "replications": 14,
@@ -85,6 +83,7 @@ def test_killing_the_driver(seed, uninterrupted, run, study, out, tmp_path):
     fatal, delay = chance.randint(*phases[seed % 4]), chance.uniform(0, 2) * (seed % 3 == 1 < seed)
     with doomed(tmp_path, fatal, delay) as driver:
         driver.finish(-signal.SIGKILL)
+    assert not is_being_written(out)
     if out.exists():
         xr.open_zarr(out).compute(scheduler="threads")
         assert_right(out, complete=False)
@@ -94,11 +93,34 @@ def test_killing_the_driver(seed, uninterrupted, run, study, out, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"small.toml", "small.zarr"}
 
 
-def test_killing_a_worker(study_file, out):
-    with driving(study_file, "--out", out, "--workers", 2, *SLOWLY) as driver:
-        until(lambda: n_stored(out))
-        driver.workers()[0].kill()
-        assert n_stored(out) < 240
+def sabotage(tmp_path, code):
+    """The environment in which each worker first runs this code."""
+    (tmp_path / "sabotage.py").write_text(code)
+    return {"DASK_DISTRIBUTED__WORKER__PRELOAD": str([str(tmp_path / "sabotage.py")])}
+
+
+# Holds a run halfway, until the file `open` appears. A worker that waits leaves its process id.
+GATE = """
+import os, pathlib, time
+from difsim import cells
+
+def gated(block, compute=cells.compute):
+    while block.condition.dif_items and not os.path.exists("open"):
+        pathlib.Path(f"{os.getpid()}.waiting").touch()
+        time.sleep(0.05)
+    return compute(block)
+
+cells.compute = gated
+"""
+
+
+def test_killing_a_worker(study_file, out, tmp_path):
+    with driving(study_file, "--workers", 1, cwd=tmp_path, env=sabotage(tmp_path, GATE)) as driver:
+        [waiting] = until(lambda: list(tmp_path.glob("*.waiting")))
+        [worker] = driver.workers()
+        assert worker.pid == int(waiting.stem)
+        worker.kill()
+        (tmp_path / "open").touch()
         driver.finish()
     assert_right(out)
 
@@ -109,22 +131,34 @@ def test_an_interrupted_run_keeps_its_cells_and_its_store_to_itself(
 ):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
-    arguments = (study_file, "--out", out, "--workers", 1, "--replications", 900)
-    with driving(*arguments, "--cells-per-task", 1, env={"TMPDIR": str(scratch)}) as driver:
-        until(lambda: n_stored(out))
+    env = sabotage(tmp_path, GATE) | {"TMPDIR": str(scratch)}
+    with driving(study_file, "--workers", 1, cwd=tmp_path, env=env) as driver:
+        seen = until(lambda: n_stored(out))
+        assert is_being_written(out)
         with pytest.raises(DifsimError, match="Another run is writing"):
             run(study, out)
         assert {address.ip for address in driver.listening()} == {"127.0.0.1"}
-        seen = int((assert_right(out, complete=False).status > 0).sum())
+        assert_right(out, complete=False)
         if how == "ctrl-c":
             os.killpg(driver.pid, signal.SIGINT)  # a terminal signals the workers too
         else:
             driver.terminate()
         assert driver.finish(130).splitlines()[-1].startswith("Interrupted")
     assert not list(scratch.rglob("*.pem"))
-    assert seen <= n_stored(out) < 3600
-    run(study.replace(replications=900), out)
+    assert not is_being_written(out)
+    assert seen <= n_stored(out) <= 24
+    run(study, out)
     assert_right(out)
+
+
+def test_ctrl_c_within_a_finalizer_is_not_lost(run, study, out, monkeypatch):
+    class Interrupted:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(pools.Pool, "tend", lambda *arguments: str(Interrupted()))
+    with pytest.raises(KeyboardInterrupt):
+        run(study, out)
 
 
 def test_a_full_disk(run, study, study_file, tmp_path):
@@ -155,12 +189,6 @@ def test_a_quota_that_cuts_a_chunk_short(run, study, study_file, out):
     assert_right(out, complete=False)
     run(study.replace(replications=1000), out)
     assert_right(out)
-
-
-def sabotage(tmp_path, code):
-    """The environment in which each worker first runs this code."""
-    (tmp_path / "sabotage.py").write_text(code)
-    return {"DASK_DISTRIBUTED__WORKER__PRELOAD": str([str(tmp_path / "sabotage.py")])}
 
 
 RAISE = f"""
@@ -207,13 +235,14 @@ def test_a_client_without_the_certificate_is_turned_away():
     with pools.local(0) as pool:
         address = pool.client.scheduler.address
         certificate = pool.client.security.tls_ca_file
+        other = Security.temporary()
+        own = {"tls_client_key": other.tls_client_key, "tls_client_cert": other.tls_client_cert}
         strangers = [
-            (address.replace("tls", "tcp"), None),
-            (address, Security.temporary()),
-            (address, Security(tls_ca_file=certificate)),  # trusts the scheduler, but has no key
+            (address.replace("tls", "tcp"), Security()),
+            (address, other),
+            (address, Security(tls_ca_file=certificate, **own)),  # trusts the scheduler
         ]
         for target, security in strangers:
-            with pytest.raises((OSError, RuntimeError, TypeError)):
-                Client(target, security=security, timeout=0.5, set_as_default=False)
-        with Client(address, security=pool.client.security, set_as_default=False) as owner:
-            assert owner.run_on_scheduler(socket.gethostname) == socket.gethostname()
+            with pytest.raises(OSError, match=r"(?i)reset|closed|timed out|verify|certificate"):
+                identity(target, security)
+        assert identity(address, pool.client.security, seconds=30) == "Scheduler"

@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 
+import dask
 import pytest
 
 import difsim
@@ -98,6 +99,8 @@ def test_a_profile_as_people_write_it(load):
         ("slurm: {cores: 1, memory: lots}", "lots"),
         ("slurm: {cores: 1, memory: 2GB, scheduler-options: {protocol: tcp}}", "'protocol'"),
         ("htcondor: {cores: 1, memory: 2GB}", "disk"),
+        ("slurm: {cores: 1, memory: 2GB, death-timeout: soon}", "death-timeout"),
+        ("slurm: {cores: 1, memory: 2GB, job-script-prologue: [export A: 1]}", "site.yaml"),
     ],
 )
 def test_a_bad_profile_is_refused(load, text, message):
@@ -110,10 +113,32 @@ def test_a_folder_name_stays_text_in_a_job_script(load, tmp_path):
     folder.mkdir()
     python = shlex.join(["printf", r"%s\n"])
     profile = load(f"slurm:\n  cores: 1\n  memory: 2GB\n  python: >-\n    {python}")
-    script = profile.job("tls://scheduler", "job", folder).job_script()
+    script = profile.job("tls://127.0.0.1:1", "job", folder).job_script()
     subprocess.run(["bash", "-c", script], cwd=tmp_path, check=True)
     assert str(folder / "key.pem") in (folder / "job.log").read_text().splitlines()
     assert not (tmp_path / "oops").exists()
+
+
+@pytest.mark.parametrize(("kind", "name"), [("sge", "a\n#$ -q long"), ("htcondor", "$(Owner)")])
+def test_a_folder_name_that_a_queue_would_obey_is_refused(kind, name, tmp_path):
+    with pytest.raises(DifsimError, match="cannot name the folder"):
+        Profile.load(kind).example(tmp_path / name / "store")
+
+
+def test_only_a_profile_s_own_folders_are_expanded(load, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    profile = load("slurm: {cores: 1, memory: 2GB, log-directory: ~/logs}")
+    assert f"#SBATCH -e {tmp_path}/logs/" in profile.example().job_script()
+    assert profile.shared_folder(tmp_path / "$HOME/store") == tmp_path / "$HOME"
+
+
+def test_a_job_s_workers_never_pause(load):
+    python = shlex.join(["sh", "-c", "env", "--"])
+    profile = load(f"slurm:\n  cores: 1\n  memory: 2GB\n  python: {python}")
+    script = profile.example().job_script().replace("exec >>", ": ")
+    lines = subprocess.check_output(["bash", "-c", script], text=True).splitlines()
+    config = dask.config.collect_env(dict(line.split("=", 1) for line in lines if "DASK" in line))
+    assert config["distributed"]["worker"]["memory"]["pause"] is False
 
 
 def test_a_machine_without_the_queue_says_so(study, out, monkeypatch):

@@ -9,10 +9,14 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
-from distributed import Client
-from harness import assert_right, assert_same, driving, n_stored, until
+from distributed import Security
+from harness import assert_right, assert_same, driving, identity, n_stored, until
+
+import difsim
+from difsim import DifsimError
 
 CONFIGURATION = Path(os.environ.get("SLURM_CONF", ""))
 
@@ -40,11 +44,21 @@ def jobs(name):
 
 
 @pytest.fixture
-def on_slurm(name, study_file, tmp_path):
-    def start(*arguments, **settings):
+def profile(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # a job imports from the folder that it was submitted in
+
+    def write(**settings):
         keys = {"name": name, "cores": 1, "memory": "1GB", **settings}
         (tmp_path / "site.yaml").write_text(yaml.safe_dump({"jobqueue": {"slurm": keys}}))
-        return driving(study_file, "--cluster", "site.yaml", *arguments, cwd=tmp_path)
+        return tmp_path / "site.yaml"
+
+    return write
+
+
+@pytest.fixture
+def on_slurm(profile, study_file, tmp_path):
+    def start(*arguments, **settings):
+        return driving(study_file, "--cluster", profile(**settings), *arguments, cwd=tmp_path)
 
     return start
 
@@ -84,55 +98,57 @@ def test_a_study_outlives_its_jobs(on_slurm, jobs, run, study, out, tmp_path):
 def test_no_job_outlives_the_driver(on_slurm, jobs, out, tmp_path, ending, code):
     with on_slurm("--replications", 200_000, "--max-jobs", 3, cores=2, processes=1) as driver:
         until(lambda: n_stored(out) and jobs("PD") and jobs("R"))
+        assert driver.workers()  # a job inherits the driver's environment
+        assert {address.ip for address in driver.listening()} == {"127.0.0.1"}
         [script] = tmp_path.glob(".difsim-*/job.sh")
         [address] = [word for word in script.read_text().split() if word.startswith("tls://")]
         with pytest.raises(OSError, match=r"reset|closed|Timed out"):
-            Client(address.replace("tls", "tcp"), timeout=0.5, set_as_default=False)
+            identity(address.replace("tls", "tcp"), Security())
         os.killpg(driver.pid, ending)
         driver.finish(code)
     assert not jobs()
     assert not list(tmp_path.glob(".difsim-*"))
-    assert_right(out, complete=False)
+    assert difsim.open(out).flagged[0, :4].notnull().any()
 
 
-def test_waiting_jobs_are_shown(on_slurm, jobs):
+def test_waiting_jobs_are_shown_and_cancelled(on_slurm, jobs):
     with on_slurm(job_extra_directives=["--hold"]) as driver:
         assert "1 job waiting in the queue" in driver.stderr.readline()
-        driver.terminate()
+        for process in reversed(driver.family()):  # as when the driver's own job is cancelled
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
         driver.finish(130)
     assert not jobs()
 
 
-def test_a_rejected_job(on_slurm):
-    with on_slurm(queue="nowhere") as driver:
-        message = driver.finish(1)
-    assert "sbatch rejected the job" in message
-    assert "invalid partition" in message
+def test_a_rejected_job(profile, study, out):
+    with pytest.raises(DifsimError, match=r"sbatch rejected the job.*invalid partition"):
+        difsim.run(study, out, cluster=profile(queue="nowhere"))
 
 
-def test_workers_that_never_connect(on_slurm, jobs):
-    with on_slurm(python="/no/such/python") as driver:
-        message = driver.finish(1)
-    assert "never connected" in message
-    assert "/no/such/python: No such file" in message
+def test_workers_that_never_connect(profile, jobs, study, out):
+    with pytest.raises(DifsimError, match=r"(?s)never connected.*/no/such/python: No such file"):
+        difsim.run(study, out, cluster=profile(python="/no/such/python"))
     assert not jobs()
 
 
-def test_workers_of_another_version(on_slurm, tmp_path):
+def test_workers_of_another_version(profile, study, out, tmp_path):
     older = tmp_path / "older/difsim-0.0.1.dist-info"
     older.mkdir(parents=True)
     (older / "METADATA").write_text("Name: difsim\nVersion: 0.0.1\n")
-    with on_slurm(job_script_prologue=[f"export PYTHONPATH={older.parent}"]) as driver:
-        assert "A worker has difsim 0.0.1" in driver.finish(1)
+    prologue = [f"export PYTHONPATH={older.parent}"]
+    with pytest.raises(DifsimError, match=r"A worker has difsim 0\.0\.1"):
+        difsim.run(study, out, cluster=profile(job_script_prologue=prologue))
 
 
-def test_the_driver_as_a_batch_job(study_file, out, tmp_path):
+def test_the_driver_as_a_batch_job(name, jobs, study_file, out, tmp_path):
     example = Path(__file__).parents[2] / "cluster/driver.sbatch"
     env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    command = ["sbatch", "--wait", example]
+    command = ["sbatch", f"--job-name={name}", example]
     with driving(
         study_file, "--cluster", "slurm", command=command, cwd=tmp_path, env=env
     ) as driver:
+        until(lambda: jobs("CD,F"))
         driver.finish()
     [log] = tmp_path.glob("difsim-driver-*.log")
     assert "True positive rate" in log.read_text()

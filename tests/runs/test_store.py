@@ -163,6 +163,14 @@ def test_a_store_older_than_a_variable_opens_and_extends(run, study, out):
     assert known.values.tolist() == [False] * 12 + [True] * 2
 
 
+def test_an_unfinished_store_older_than_a_variable_resumes(run, study, out):
+    run(study, out)
+    shutil.rmtree(out / "se")
+    edit_root(out, lambda root: root["consolidated_metadata"]["metadata"].pop("se"))
+    (out / "status/c.1.0.0").unlink()
+    assert run(study, out).se[1, :8].notnull().any()
+
+
 def test_a_newer_format_and_a_damaged_chunk_are_named(run, study, out):
     run(study, out)
     (out / "status/c.0.1.0").write_bytes(b"")
