@@ -6,39 +6,13 @@ The full size takes about 2 GB in the folder, and needs two idle cores.
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 from shutil import rmtree
-from typing import NamedTuple
 
-import psutil
+from measure import measure
 
-DIFSIM = [sys.executable, "-c", "import difsim.cli; difsim.cli.main()"]
 N_CONDITIONS = 21
-
-
-class Cost(NamedTuple):
-    seconds: float
-    driver_mb: float  # peaks of resident memory
-    all_mb: float
-
-
-def measure(*arguments: object) -> Cost:
-    """Run a difsim command, and watch the memory of it and its children."""
-    start, driver_bytes, all_bytes = time.perf_counter(), 0, 0
-    process = psutil.Popen([*DIFSIM, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            sizes = [p.memory_info().rss for p in [process, *process.children(recursive=True)]]
-            driver_bytes, all_bytes = max(driver_bytes, sizes[0]), max(all_bytes, sum(sizes))
-        time.sleep(0.2)
-    if process.returncode:
-        sys.exit(f"difsim {arguments[0]} failed")
-    return Cost(time.perf_counter() - start, driver_bytes / 1e6, all_bytes / 1e6)
 
 
 def row(replications: int, workers: int, store: Path) -> float:
