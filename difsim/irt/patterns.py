@@ -107,13 +107,17 @@ class Patterns:
             total += with_first + with_first.T
             # At [i, p, j, r], the sum of step[i, p, c, q] pairs[i, c, j, d, q] step[j, r, d, q].
             pairs = pairs.reshape(n_items, n_others, n_items, -1)
-            for other in range(n_others):
+            left, right = np.tile(step, n_others), step.reshape(n_items, p, -1).mT
+            for others in self._summed_together():
                 for row in range(p):
-                    left = np.tile(step[:, row, other], n_others)[:, None]
-                    weighted = (pairs[:, other] * left).transpose(1, 0, 2)
-                    product = weighted @ step.reshape(n_items, p, -1).transpose(0, 2, 1)
-                    total[row::p] += product.transpose(1, 0, 2).reshape(n_items, size)
+                    weighted = np.einsum("icx,icjx->jix", left[:, row, others], pairs[:, others])
+                    total[row::p] += (weighted @ right).transpose(1, 0, 2).reshape(n_items, size)
         return total
+
+    def _summed_together(self) -> list[slice]:
+        """An ordered item's categories, for speed; a binary item's answer and gap, each alone."""
+        width = self.n_others if self.n_categories > 2 else 1
+        return [slice(start, start + width) for start in range(0, self.n_others, width)]
 
     def _pair_counts(self, posterior: Floats) -> Floats:
         """The expected (indicators, indicators, nodes) numbers of people who have both."""
