@@ -45,9 +45,8 @@ def verdicts(cells: pd.DataFrame) -> Plot:
         below = figure.add_subplot(grid[2 * row + 1, column], sharex=top)
         for verdict, look in _VERDICTS.items():
             own = rows[rows["verdict"] == verdict]
-            look = {"linestyle": "", "markeredgewidth": 0.6} | look
-            top.plot(own["published"], own["value"], **look)
-            below.plot(own["published"], own["miss"], **look)
+            top.plot(own["published"], own["value"], linestyle="", **look)
+            below.plot(own["published"], own["miss"], linestyle="", **look)
         ends = min(top.get_xlim() + top.get_ylim()), max(top.get_xlim() + top.get_ylim())
         top.plot(ends, ends, color=GREY, linewidth=0.6, zorder=1)
         n_agree = (rows["verdict"] == "agrees").sum()

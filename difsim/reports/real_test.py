@@ -89,8 +89,8 @@ def _curves(detection: Detection, c: Comparison) -> list[Part]:
     if c.linked is None:
         return [picture(score_curves, detection, focal=c.focal)]
     flagged = flagged_first([c])[: len(c.flagged)]
-    pages: list[Any] = _pages(flagged[:MOST_CURVES], CURVES) or [None]
-    parts = [picture(item_curves, detection, items, focal=c.focal) for items in pages]
+    pages = _pages(flagged[:MOST_CURVES], CURVES) or [[]]
+    parts = [picture(item_curves, detection, items or None, focal=c.focal) for items in pages]
     if flagged[MOST_CURVES:]:
         parts.append(f"These are the {MOST_CURVES} largest; difsim.plots.item_curves draws any.")
     return [*parts, picture(score_curves, detection, focal=c.focal)]
