@@ -22,6 +22,7 @@ from difsim.irt.marginal import Likelihood
 from difsim.irt.newton import foresee
 from difsim.irt.rasch import RaschCalibration
 from difsim.irt.rasch_mimic import RaschMimicCalibration
+from difsim.irt.starts import MAX_LOGIT
 from difsim.responses import Responses
 from difsim.status import Status
 
@@ -148,5 +149,10 @@ class MimicCalibration(ConcurrentCalibration):
         at = np.array([0, 1, p, p + 1])  # each group's slope and first intercept
         first = Pairs(items.values[:, at], items.covariance[:, at[:, None], at])
         fields = contrast(first, unit_slopes=True)  # which leaves the slopes untested
+        # The anchor sets no scale where it has no slope, or where the data identify none.
+        unknown = ~(fields[1][:, 0, 0] < MAX_LOGIT**2)
         for target, values in zip(vars(result).values(), fields, strict=False):
+            values[unknown] = np.nan
             target[where] = values
+        if len(unknown) and unknown.all():
+            result.status[where[0]] = Status.SINGULAR

@@ -43,9 +43,8 @@ class RaschMimicCalibration(RaschCalibration):
 
         return by_group(self.kinds[rows], contrast)
 
-    def forward_bounds(self, rows: Ints, order: Ints) -> Contrasts | None:
-        """The Rasch bounds are for two SDs."""
-        return None
+    def forward_bounds(self, rows: Ints, order: Ints) -> None:  # type: ignore[override]
+        """There is none: the Rasch bounds are for two SDs."""
 
     def _unanchored(self, rows: Ints) -> tuple[Floats, Floats, Ints]:
         """With every item free: the differences in difficulty, their covariance, and the status."""
