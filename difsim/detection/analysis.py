@@ -61,6 +61,8 @@ def detect(
     if not methods and not procedures[0].analysis.test.startswith("wald"):
         procedures = [_procedure(OTHER_TESTS_METHOD, keys)]
 
+    if pd.api.types.is_list_like(group):
+        raise DifsimError("group is a column's name. Add the groups to the data as a column.")
     source = ""
     if isinstance(data, str | PathLike):
         source, data = Path(data).name, files.read(Path(data).expanduser(), group, sheet)

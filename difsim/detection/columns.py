@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -93,6 +93,7 @@ def sort_key(value: Value) -> tuple[bool, Value]:
     return isinstance(value, str), folded(value)
 
 
+@lru_cache(maxsize=4096, typed=True)  # the search for a header meets the same few cells
 def name_key(name: object) -> str:
     """What two spellings of one column's name share."""
     return str(folded(tidy(name))).replace("_", " ")

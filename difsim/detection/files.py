@@ -64,13 +64,16 @@ def _package(path: Path, reader: str) -> pd.DataFrame:
 
 
 def _workbook(path: Path, group: str, sheet: str | None) -> pd.DataFrame:
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineWorkbook, CellError
 
+    grids = {}
     with CalamineWorkbook.from_path(path) as book:
-        grids = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
-            for name in ([find(sheet, book.sheet_names, "sheet")] if sheet else book.sheet_names)
-        }
+        for name in [find(sheet, book.sheet_names, "sheet")] if sheet else book.sheet_names:
+            cells = book.get_sheet_by_name(name, load_merged_cells=False)
+            grids[name] = [
+                [cell.value if isinstance(cell, CellError) else cell for cell in row]
+                for row in cells.to_python(preserve_errors=True)
+            ]
     tops = {name: grid[:HEADER_LINES] for name, grid in grids.items()}
     starts = {name: at for name, top in tops.items() if (at := _header_row(top, group)) is not None}
     if not starts:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_hashable
 
 from difsim.batch import Ints
 from difsim.detection.columns import Column, find, name_key, shown, tidy, value_of
@@ -30,7 +31,11 @@ def named(table: pd.DataFrame) -> pd.DataFrame:
     for name, uses in Counter(names).items():
         if uses > 1:
             raise DifsimError(f"{uses} columns are named {name!r}. Rename or remove all but one.")
-    return table.set_axis(names, axis=1).reset_index(drop=True)
+    table = table.set_axis(names, axis=1).reset_index(drop=True)
+    for name in names:  # cells such as lists cannot be counted
+        if table[name].dtype == object and not all(map(is_hashable, table[name].dropna()[:1])):
+            table[name] = table[name].astype(str)
+    return table
 
 
 def long_columns(names: Sequence[str], group: str) -> list[str] | None:

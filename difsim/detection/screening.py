@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from difsim.batch import Floats, Ints, Mask
 from difsim.detection.columns import listed
@@ -113,9 +112,10 @@ def check_linked(groups: dict[str, Moments], names: Sequence[str], column: str) 
                 f"{second}: {'only one item' if shared.any() else 'no item'} in common. "
                 "DIF needs common items, so compare groups that took the same booklets."
             )
-    pairs = sum(moments.pairs for moments in groups.values())
-    _, booklet = connected_components(pairs > 0)
-    sets = [np.compress(booklet == b, names) for b in np.unique(booklet[np.diagonal(pairs) > 0])]
+    linked = np.sign(np.sum([moments.pairs for moments in groups.values()], axis=0))
+    for _ in range(len(names).bit_length()):  # each product doubles the chains of shared items
+        linked = np.sign(linked @ linked)
+    sets = [np.compress(row, names) for row in np.unique(linked > 0, axis=0)[::-1] if row.any()]
     if len(sets) > 1:
         raise DifsimError(
             f"The booklets have no common items: nobody who answered any of {listed(sets[0], 5)} "

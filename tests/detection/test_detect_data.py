@@ -81,6 +81,7 @@ OTHERS = {
     "teacher": RNG.integers(1, 5, len(FRAME)),
     "age": RNG.integers(8, 11, len(FRAME)),
     "comment": None,
+    "clicks": [[1, 2]] * len(FRAME),
 }
 
 

@@ -143,3 +143,11 @@ def test_two_sheets_with_data_need_a_choice(tmp_path, expected):
     with pytest.raises(DifsimError, match=r"Pilot, Main .* --sheet"):
         detect(path, "site")
     assert_same(detect(path, "site", sheet="main"), expected)
+
+
+def test_a_spreadsheet_error_is_not_taken_for_a_missing_answer(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
+        FRAME.to_excel(book, index=False)
+        book.sheets["Sheet1"]["B2"] = "#DIV/0!"
+    with pytest.raises(DifsimError, match="'Q1' holds '#DIV/0!' once"):
+        detect(path, "site")
