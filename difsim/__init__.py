@@ -58,7 +58,7 @@ else:
         if name == "plots":
             return import_module("difsim.plots")
         if name not in ("Study", "batched", "detect", "Detection", "report"):
-            import_module("difsim.present")  # which gives datasets their `dif` accessor
+            import_module("difsim.present.accessor")  # which gives datasets `dif`
         return getattr(import_module(f"difsim.{_HOMES.get(name, 'present')}"), name)
 
     def __dir__() -> list[str]:

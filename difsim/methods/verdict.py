@@ -63,7 +63,7 @@ def apply(
     decision = method(sample, sample.testable)
     p_adjusted = bench.p_adjusted(analysis, decision.anchor, decision.tests)
     tested, owed = ~np.isnan(p_adjusted), sample.testable & ~decision.trusted
-    sample.fail(owed.any(axis=1) & ~tested.any(axis=1), Status.NO_ANCHOR)
+    sample.fail((owed.sum(axis=1) > 0) & (tested.sum(axis=1) == 0), Status.NO_ANCHOR)
     flagged = np.where(tested | decision.trusted, p_adjusted < analysis.alpha, np.nan)
     return Verdict(decision, p_adjusted, flagged, status)
 

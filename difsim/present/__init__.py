@@ -1,11 +1,28 @@
-"""Tables for people to read. Importing this gives datasets their ``dif`` accessor."""
+"""Tables for people to read."""
 
-from difsim.present.accessor import DifAccessor
-from difsim.present.comparison import compare
-from difsim.present.completion import progress
-from difsim.present.effects import anova
-from difsim.present.report import Report
-from difsim.present.stages import replay
-from difsim.present.tables import summary, table
+from typing import TYPE_CHECKING
+
+from difsim.lazy import on_first_use
 
 __all__ = ["DifAccessor", "Report", "anova", "compare", "progress", "replay", "summary", "table"]
+
+if TYPE_CHECKING:
+    from difsim.present.accessor import DifAccessor
+    from difsim.present.comparison import compare
+    from difsim.present.completion import progress
+    from difsim.present.effects import anova
+    from difsim.present.report import Report
+    from difsim.present.stages import replay
+    from difsim.present.tables import summary, table
+else:
+    # A real test's tables need none of the libraries that read a store.
+    __getattr__ = on_first_use(
+        __name__,
+        accessor=["DifAccessor"],
+        comparison=["compare"],
+        completion=["progress"],
+        effects=["anova"],
+        report=["Report"],
+        stages=["replay"],
+        tables=["summary", "table"],
+    )
