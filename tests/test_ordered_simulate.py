@@ -64,6 +64,8 @@ def test_each_threshold_may_have_a_distribution():
     [
         "a,b1,b2,b3,b4\n0.8,-1,0,0.4,1.5\n1.5,0.3,,,\n1.2,-0.5,1\n",
         "My scale\n\nItem;A;B1;B2;B3;B4\nx;0,8;-1;0;0,4;1,5\ny;1,5;0,3;NA;NA;NA\nz;1,2;-0,5;1;;\n",
+        '"","a","b1","b2","b3","b4","b"\n"x",0.8,-1,0,0.4,1.5,NA\n'
+        '"y",1.5,NA,NA,NA,NA,0.3\n"z",1.2,-0.5,1,NA,NA,NA\n',
     ],
 )
 def test_a_file_gives_the_same_items_as_lists_and_a_store_keeps_them(tmp_path, text):
@@ -79,6 +81,11 @@ def test_categories_are_crossed_with_the_ordered_models_alone():
     assert [condition.categories for condition in study.conditions] == [None, 3, (2, 5)]
     assert [levels["categories"] for levels in study.conditions.values()] == ["2", "3", "2 5"]
     assert Study.from_dict(study.to_dict()).conditions == study.conditions
+
+
+def test_writing_the_default_number_of_categories_changes_no_dataset():
+    [unsaid], [said] = (make(data={"model": "grm", "categories": n}).conditions for n in (None, 5))
+    assert unsaid == said
 
 
 def five_points(rng, condition):
@@ -105,6 +112,7 @@ def test_a_generator_may_give_as_many_scores_as_there_are_categories():
         ({"model": "2pl", "dif_thresholds": 1}, {}, "data.dif_thresholds: this needs"),
         ({"categories": 1}, {}, "data.categories: should be greater"),
         ({"categories": 101}, {}, "data.categories: should be less"),
+        ({"categories": 11, "n_items": 400}, {}, "the limit is 2,500"),
         ({"categories": [2, 2, 5]}, {}, "For the items' own counts"),
         ({"categories": [[2, 3, 4, 5]]}, {}, "4 counts for 3 items"),
         ({"dif_thresholds": "top"}, {}, 'data.dif_thresholds: should be "all"'),

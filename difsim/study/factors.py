@@ -128,8 +128,11 @@ class Data(Section):
         """The keys that the study gives, in its order."""
         return {key: getattr(self, key) for key in self.key_order}
 
-    def grid(self) -> dict[Condition, Levels]:
-        """Cross the factors. One that a condition has no use for has a single level there."""
+    def grid(self, categories: int | None) -> dict[Condition, Levels]:
+        """Cross the factors. One that a condition has no use for has a single level there.
+
+        Ordered items have this many ``categories`` unless the section says otherwise.
+        """
         axes = {
             key: value if isinstance(value, tuple) else (value,)
             for key, value in self.written().items()
@@ -145,7 +148,7 @@ class Data(Section):
         grid: dict[Condition, Levels] = {}
         for combination in product(*axes.values()):
             levels = dict(zip(axes, combination, strict=True))
-            condition = self._condition(levels)
+            condition = self._condition({"categories": categories} | levels)
             if not condition.dif_items:
                 levels |= {key: _NO_DIF[key] for key in levels.keys() & _NO_DIF.keys()}
             if condition.model not in ORDERED_MODELS:
@@ -172,7 +175,7 @@ class Data(Section):
             values |= _NO_DIF
         elif levels.keys().isdisjoint({"dif_size", "dif_sd", "dif_slope", "generator"}):
             raise ValueError("data.dif_size: there are DIF items, so give dif_size or dif_slope")
-        counts, thresholds = values.pop("categories", None), values.pop("dif_thresholds", "all")
+        counts, thresholds = values.pop("categories"), values.pop("dif_thresholds", "all")
         if values.get("model") in ORDERED_MODELS:
             values["categories"] = (
                 tuple(map(int, counts.split())) if type(counts) is str else counts

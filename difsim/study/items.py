@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import partial
 from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -13,6 +14,7 @@ from difsim.design import Condition, Distribution, Function, ItemParameter, Item
 from difsim.errors import suggest
 from difsim.responses import MAX_CATEGORIES
 from difsim.simulate import n_categories
+from difsim.study import limits
 from difsim.study.files import read_rows
 from difsim.study.section import Number, Section
 
@@ -25,7 +27,6 @@ FAMILIES = {
     "gap": ("uniform", "lognormal"),
 }
 THRESHOLDS = [f"b{number}" for number in range(1, MAX_CATEGORIES)]
-BLANKS = ("", "na", "nan", "n/a", "-", ".")  # where an item has no such threshold
 
 _NUMBERS = TypeAdapter[Any](Number | tuple[Number, ...])
 
@@ -40,7 +41,7 @@ def _parameter(value: Any, name: str) -> ItemParameter:
 
 
 def _check_bounds(name: str, number: float) -> None:
-    low, high = BOUNDS[name]
+    low, high = BOUNDS["b" if name in THRESHOLDS else name]
     if not low <= number <= high:
         raise ValueError(f"{name} = {number:g} is outside {low:g} to {high:g}")
 
@@ -163,6 +164,11 @@ class Items(Section):
                     "data.categories: the thresholds under [items] differ; leave it out"
                 )
             tops = np.full(condition.n_items, given.min()) if sampled else given
+        if (size := condition.n_items * (tops.max() + 1)) > limits.ITEM_CATEGORIES:
+            raise ValueError(
+                f"data.n_items: times the most categories of an item, this makes {size:,}; "
+                f"the limit is {limits.ITEM_CATEGORIES:,}"
+            )
         for item in condition.dif_items:
             if (wanted := max(condition.dif_thresholds, default=0)) > tops[item - 1]:
                 raise ValueError(
@@ -189,21 +195,26 @@ def _read_columns(path: Path) -> dict[str, Any]:
     if not rows:
         raise ValueError(f"{path} has no items below its header")
     header = next(iter(rows.values()))
-    columns: dict[str, list[float | None]] = {}
-    for name, spellings in COLUMNS.items():
-        for column in [spelling for spelling in spellings if spelling in header][:1]:
-            columns[name] = [
-                _read_number(name, row[column], f"{path}, line {line}")
-                for line, row in rows.items()
-            ]
-    for name in filter(header.__contains__, THRESHOLDS):
-        columns[name] = [
-            None
-            if row[name].casefold() in BLANKS
-            else _read_number("b", row[name], f"{path}, line {line}")
-            for line, row in rows.items()
-        ]
-    return columns
+    texts = {
+        name: [row[column] for row in rows.values()]
+        for name, spellings in (COLUMNS | {name: (name,) for name in THRESHOLDS}).items()
+        for column in [spelling for spelling in spellings if spelling in header][:1]
+    }
+    if "b1" in texts and any(map(_is_blank, texts.get("b", ()))):
+        # As R mirt prints a mixed test, only the binary items have a b.
+        both = zip(texts["b1"], texts.pop("b"), strict=True)
+        texts["b1"] = [b if _is_blank(b1) else b1 for b1, b in both]
+
+    def read(name: str, text: str, line: int) -> float | None:
+        if name in THRESHOLDS and _is_blank(text):
+            return None
+        return _read_number(name, text, f"{path}, line {line}")
+
+    return {name: list(map(partial(read, name), column, rows)) for name, column in texts.items()}
+
+
+def _is_blank(text: str) -> bool:
+    return text.casefold() in ("", "na", "nan", "n/a", "-", ".")
 
 
 def _read_number(name: str, text: str, place: str) -> float:

@@ -1,6 +1,7 @@
 """Sizes past which a study is refused. All are well above what studies need."""
 
 ITEMS = 500
+ITEM_CATEGORIES = 2_500  # items times the most categories that one has
 PEOPLE_PER_GROUP = 1_000_000
 RESPONSES_PER_GROUP = 50_000_000  # people times items
 REPLICATIONS = 1_000_000

@@ -12,7 +12,14 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from difsim.cells import check_feasible
-from difsim.design import ORDERED_MODELS, Condition, Function, ItemSource, Procedure
+from difsim.design import (
+    DEFAULT_CATEGORIES,
+    ORDERED_MODELS,
+    Condition,
+    Function,
+    ItemSource,
+    Procedure,
+)
 from difsim.errors import StudyError, suggest
 from difsim.study import limits
 from difsim.study.analysis import AnalysisKeys, MethodEntry
@@ -114,7 +121,7 @@ class Study(Section):
     @cached_property
     def conditions(self) -> dict[Condition, Levels]:
         """Each condition, in order, with its levels under the keys of ``[data]``."""
-        return self.data.grid()
+        return self.data.grid(None if self.items.thresholds else DEFAULT_CATEGORIES)
 
     @property
     def factors(self) -> tuple[str, ...]:
