@@ -5,6 +5,8 @@ import re
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -43,3 +45,10 @@ def test_the_example_is_what_its_script_makes():
     runpy.run_path("examples/make_responses.py", run_name="__main__")
     made, kept = (folder / "examples" / "responses.csv" for folder in (Path(), ROOT))
     assert made.read_text() == kept.read_text()
+
+
+def test_detect_starts_without_the_libraries_for_studies():
+    script = "import sys, difsim.cli; difsim.cli.main(); print(*sys.modules)"
+    command = [sys.executable, "-c", script, "detect", "examples/responses.csv", "--group=version"]
+    loaded = subprocess.check_output(command, text=True).splitlines()[-1].split()
+    assert {"dask", "matplotlib", "xarray", "zarr"}.isdisjoint(loaded)
