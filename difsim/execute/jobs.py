@@ -41,7 +41,7 @@ class Job:
     id: str
     submitted: float
     started: float | None = None
-    connected: bool = False
+    seen: float = 0.0  # when it last had a worker, if ever
 
 
 class JobPool(pools.Pool):
@@ -68,9 +68,10 @@ class JobPool(pools.Pool):
                     f"A worker has Python {python}, but this run has {_PYTHON}. "
                     "Give the workers the same Python environment."
                 )
-            if name in self._jobs and not self._jobs[name].connected:
-                self._jobs[name].connected = True
-                self._failed.clear()
+            if job := self._jobs.get(name):
+                if not job.seen:
+                    self._failed.clear()
+                job.seen = time.monotonic()
         if time.monotonic() >= self._next_poll:
             self._poll()
             # Often at first, and then seldom enough to spare the queue's controller.
@@ -87,10 +88,10 @@ class JobPool(pools.Pool):
         return supply
 
     def _waiting(self) -> list[str]:
-        return [name for name, job in self._jobs.items() if not (job.started or job.connected)]
+        return [name for name, job in self._jobs.items() if not (job.started or job.seen)]
 
     def _poll(self) -> None:
-        """Drop the jobs that have ended, and those that run but bring no worker."""
+        """Drop the jobs that have ended, and those that run but have long had no worker."""
         queue = self._profile.queue
         started = queue.jobs() if self._jobs else {}
         self._queue_answers = started is not None
@@ -101,10 +102,10 @@ class JobPool(pools.Pool):
         dropped = []
         for name, job in self._jobs.items():
             job.started = (job.started or now) if started.get(number(job.id)) else None
-            stuck = not job.connected and now - (job.started or now) > patience
+            stuck = now - max(job.started or now, job.seen) > patience
             if stuck or (number(job.id) not in started and now - job.submitted >= queue.lag):
                 dropped.append(name)
-        self._failed += [name for name in dropped if not self._jobs[name].connected]
+        self._failed += [name for name in dropped if not self._jobs[name].seen]
         self._drop(dropped)
 
     def _scale(self, wanted: int) -> None:

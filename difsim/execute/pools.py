@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec
 from typing import Any
 
@@ -83,9 +83,13 @@ def started(
 @contextmanager
 def joined(address: str) -> Iterator[Pool]:
     """Connect to a running scheduler. Dask's own configuration supplies any certificates."""
+    # In two steps, since a client that fails must be closed, or its finalizer hangs.
+    client = Client.__new__(Client)
     try:
-        client = Client(address, set_as_default=False, timeout=JOIN_SECONDS)
+        Client.__init__(client, address, set_as_default=False, timeout=JOIN_SECONDS)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
+        with suppress(AttributeError):  # it failed before there was anything to close
+            client.close()
         raise DifsimError(
             f"Cannot join the scheduler at {address}: {error}. Check the address and, "
             "for TLS, the certificates under distributed.comm.tls in Dask's configuration."

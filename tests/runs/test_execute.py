@@ -1,9 +1,9 @@
 """Schedules, clusters, options and the target precision."""
 
-import gc
 import socket
 import subprocess
 import sys
+import threading
 
 import pytest
 from harness import assert_right, assert_same, contents, driving
@@ -77,7 +77,13 @@ def test_an_absent_scheduler_is_named(study, out, monkeypatch):
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
         with pytest.raises(DifsimError, match=f"Cannot join the scheduler at {address}"):
             difsim.run(study, out, scheduler=address)
-    gc.collect()  # or the failed Client's finalizer may deadlock the start of a later one
+
+
+def test_a_malformed_address_leaves_no_thread_behind(study, out):
+    before = set(threading.enumerate())
+    with pytest.raises(DifsimError, match="Cannot join the scheduler at 8786"):
+        difsim.run(study, out, scheduler="8786")
+    assert "IO loop" not in {thread.name for thread in set(threading.enumerate()) - before}
 
 
 def test_workers_of_another_version_are_refused(run, study, out, monkeypatch):

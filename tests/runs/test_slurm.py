@@ -70,13 +70,32 @@ def speaks_http(port):
     return False
 
 
+# SLURM's shortest walltime is a minute, so these jobs count cells instead. The first stalls until
+# it is cancelled, and a later one ends as if its time were up. Of 48 cells, two do at most 40.
+SHORT_LIVED = """
+import os, signal, time
+from difsim import cells
+
+is_first = not os.path.exists("cancelled")
+
+def limited(block, compute=cells.compute):
+    with open(os.environ["SLURM_JOB_ID"], "ab", buffering=0) as tally:
+        tally.write(b"|")
+        count = tally.tell()
+    if count > 10 and is_first:
+        time.sleep(300)
+    elif count > 30:
+        os.kill(os.getppid(), signal.SIGTERM)
+        os._exit(1)
+    return compute(block)
+
+cells.compute = limited
+"""
+
+
 def test_a_study_outlives_its_jobs(on_slurm, jobs, run, study, out, tmp_path):
-    (tmp_path / "slow.py").write_text(
-        "import time\nfrom difsim import cells\n"
-        "cells.compute = lambda block, f=cells.compute: time.sleep(0.12) or f(block)\n"
-    )
-    # SLURM's shortest walltime is a minute, so these jobs end themselves sooner.
-    short = ["--lifetime", "4s", "--lifetime-stagger", "0s", "--preload", str(tmp_path / "slow.py")]
+    (tmp_path / "short.py").write_text(SHORT_LIVED)
+    short = ["--preload", str(tmp_path / "short.py")]
     options = ("--cells-per-task", 1, "--max-jobs", 1)
     with on_slurm(*options, cores=2, memory="2GB", worker_extra_args=short) as driver:
         until(lambda: n_stored(out))
@@ -85,6 +104,7 @@ def test_a_study_outlives_its_jobs(on_slurm, jobs, run, study, out, tmp_path):
         assert stat.S_IMODE((folder / "key.pem").stat().st_mode) == 0o600
         http = [address.ip for address in driver.listening() if speaks_http(address.port)]
         assert set(http) == {"127.0.0.1"}
+        (tmp_path / "cancelled").touch()
         subprocess.run(["scancel", *jobs()], check=True)
         driver.finish()
     assert len(jobs("all")) >= 3
@@ -129,6 +149,14 @@ def test_a_rejected_job(profile, study, out):
 def test_workers_that_never_connect(profile, jobs, study, out):
     with pytest.raises(DifsimError, match=r"(?s)never connected.*/no/such/python: No such file"):
         difsim.run(study, out, cluster=profile(python="/no/such/python"))
+    assert not jobs()
+
+
+def test_a_job_that_runs_without_a_worker_is_given_up(profile, jobs, study, out, monkeypatch):
+    monkeypatch.setattr("difsim.execute.jobs.START_SECONDS", 0)
+    monkeypatch.setattr("difsim.execute.jobs.FAILURES", 1)
+    with pytest.raises(DifsimError, match="never connected"):
+        difsim.run(study, out, cluster=profile(job_script_prologue="sleep 99", death_timeout=0.1))
     assert not jobs()
 
 
