@@ -37,9 +37,6 @@ def unite(old: Manifest, new: Manifest, *, cross_fixed: bool = False) -> Manifes
         study = Study.from_dict(keys | {"functions": written(functions)}, functions=functions)
     except ValueError as error:
         raise Conflict(f"the two designs cannot be crossed ({error})") from None
-    for procedure in (*old.study.procedures, *new.study.procedures):
-        if procedure not in study.procedures:
-            raise _shadowed(procedure.label)
     if not old.planned.keys() | new.planned.keys() <= study.conditions.keys():
         raise Conflict("its [data] cannot be crossed with the other's")
     software = old.software + [used for used in new.software if used not in old.software]
@@ -76,10 +73,6 @@ def _is_used(path: Path, stored: Manifest, function: Function) -> bool:
     return False
 
 
-def _shadowed(label: str) -> Conflict:
-    return Conflict(f"a function of yours has the name of a built-in one that {label!r} uses")
-
-
 def _functions(old: Study, new: Study) -> list[Function]:
     """Both studies' functions. The new one's have their code."""
     known = {(function.kind, function.name): function for function in old.functions.all()}
@@ -100,8 +93,7 @@ def _methods(old: Study, new: Study) -> dict[str, Any]:
             added.append(entry)
         elif (stored := known[procedure.label]) != procedure:
             was, now = ({"method": p.method} | vars(p.analysis) for p in (stored, procedure))
-            if (key := next((key for key in was if was[key] != now[key]), None)) is None:
-                raise _shadowed(procedure.label)
+            key = next(key for key in was if was[key] != now[key])
             raise Conflict(f"its {procedure.label!r} has {key} = {was[key]!r}, not {now[key]!r}")
     first, second = old.to_dict(), new.to_dict()
     if not added or first["analysis"] == second["analysis"]:

@@ -54,16 +54,6 @@ def test_a_generator_is_mended_and_then_left_out(run, study, out, tmp_path):
     assert (ds.status[:, 12, 0] > 0).values.tolist() == [False, True, True]
 
 
-def test_a_function_cannot_change_what_a_stored_label_means(run, study, out):
-    def wald(reference, focal, anchor, item):
-        return 0.5
-
-    run(study, out)
-    for methods in (METHODS, ["C3-SA(MPT)"]):
-        with pytest.raises(DifsimError, match="name of a built-in one"):
-            run(study.replace(methods=methods, functions={"tests": [wald]}), out)
-
-
 def test_a_function_that_cannot_travel_or_that_exits_is_named(run, study, out, tmp_path):
     lock = threading.Lock()
 

@@ -78,7 +78,9 @@ from difsim import cells
 
 is_first = not os.path.exists("cancelled")
 
-def limited(block, compute=cells.compute):
+cells.real = getattr(cells, "real", cells.compute)  # Dask runs this file twice
+
+def limited(block):
     with open(os.environ["SLURM_JOB_ID"], "ab", buffering=0) as tally:
         tally.write(b"|")
         count = tally.tell()
@@ -87,7 +89,7 @@ def limited(block, compute=cells.compute):
     elif count > 30:
         os.kill(os.getppid(), signal.SIGTERM)
         os._exit(1)
-    return compute(block)
+    return cells.real(block)
 
 cells.compute = limited
 """
