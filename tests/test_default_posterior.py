@@ -30,13 +30,15 @@ def slow_link(x, v, suspicion, item):
     c = np.linspace(x.min() - 8 * unit, x.max() + 8 * unit, 600)
     gap, noise = x[others, None] - c, v[others, None]
     clean = stats.norm.pdf(gap, 0, np.sqrt(noise))
-    scattered = stats.cauchy.pdf(gap, 0, np.sqrt((posterior.SCATTERED_SCALE * unit) ** 2 + noise))
-    patterns = [(posterior.SCATTERED_WEIGHT, scattered)]
+    patterns = [
+        (weight, stats.cauchy.pdf(gap, centre * unit, np.sqrt((scale * unit) ** 2 + noise)))
+        for centre, scale, weight in posterior.SCATTERS
+    ]
     for size, positive, weight in posterior.PATTERNS:
         sd = np.sqrt(noise + (posterior.SPREAD * size * unit) ** 2)
         up, down = (stats.norm.pdf(gap, sign * size * unit, sd) for sign in (1, -1))
         clustered = positive * up + (1 - positive) * down
-        patterns.append((weight, clustered + posterior.SCATTERED_SHARE * (scattered - clustered)))
+        patterns.append((weight, clustered + posterior.STRAYS * (patterns[0][1] - clustered)))
     density = sum(
         weight
         * set_probability(sum(has_dif), len(x))
@@ -136,3 +138,11 @@ def test_items_with_several_thresholds_keep_their_error_rate(slopes):
     assert 0.03 < flagged[:, 6:].mean() < 0.065
     assert flagged[:, :6].mean() > 0.6
     assert 0.93 < (np.abs(tests.estimate - dif) < 1.96 * tests.se).mean() < 0.98
+
+
+@pytest.mark.parametrize("size", [1.5, 3, 4.5, 6, 9])
+def test_one_sided_dif_of_any_size_leaves_the_error_rate_near_its_level(size):
+    rng = np.random.default_rng(6)
+    v = rng.lognormal(0, 0.3, (500, 20))
+    x = rng.normal(0, np.sqrt(v)) + size * (np.arange(20) < 7)
+    assert (link_all(x, v).chi_square[:, 7:] > stats.chi2.isf(0.05, 1)).mean() < 0.07

@@ -8,7 +8,7 @@ from difsim.batch import Floats
 
 # The largest minority is this many times as probable as no DIF at all. Expecting the worst is what
 # holds the error rate when the worst comes; it costs little when the data rule it out.
-PESSIMISM = 40.0
+PESSIMISM = 50.0
 # Each DIF item past the largest minority multiplies a set's probability by this. It is not 0, so
 # that the largest group of items that agree is still found where no group is a majority.
 EXCESS = 0.03

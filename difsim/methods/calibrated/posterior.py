@@ -23,6 +23,14 @@ class Pattern(NamedTuple):
     weight: float
 
 
+class Scatter(NamedTuple):
+    """Effects with a Cauchy distribution. However far out they lie, they hardly pull the link."""
+
+    centre: float
+    scale: float
+    weight: float
+
+
 PATTERNS = (
     Pattern(3.5, 1.0, 1.0),
     Pattern(3.5, 0.0, 1.0),
@@ -33,8 +41,13 @@ PATTERNS = (
     Pattern(1.75, 0.0, 0.04),
 )
 SPREAD = 0.15  # the standard deviation of a pattern's effects, as a share of their size
-# Scattered effects are Cauchy. They make up a share of each pattern, and one pattern of their own.
-SCATTERED_SCALE, SCATTERED_SHARE, SCATTERED_WEIGHT = 5.0, 0.03, 1.0
+STRAYS = 0.03  # the share of a pattern's effects that follow the first scatter instead
+SCATTERS = (
+    Scatter(0.0, 5.0, 1.0),
+    # Without these, large one-sided effects would be taken for 3.5 and drag the link toward them.
+    Scatter(5.5, 1.5, 3.0),
+    Scatter(-5.5, 1.5, 3.0),
+)
 
 # Nodes lie this many posterior standard deviations apart, were all items clean. The trapezoid rule
 # then errs by 2 exp(-2π² / 1.6²), or 0.1%. This many nodes per root item span ±3 standard errors.
@@ -132,7 +145,7 @@ def _posteriors(gap: Floats, v: Floats, voters: Mask, suspicion: Floats) -> tupl
     for array in (share_clean, either):
         np.copyto(array, 1.0, where=silent)
 
-    weights = np.array([*(pattern.weight for pattern in PATTERNS), SCATTERED_WEIGHT])
+    weights = np.array([kind.weight for kind in (*PATTERNS, *SCATTERS)])
     log_scale = np.log(either).sum(axis=0)
     scale = weights[:, None, None] * np.exp(log_scale - log_scale.max(axis=(0, 2), keepdims=True))
     others, everything = others_evidence(share_clean, set_prior(int(voters[0].sum())))
@@ -142,16 +155,14 @@ def _posteriors(gap: Floats, v: Floats, voters: Mask, suspicion: Floats) -> tupl
 
 
 def _dif_densities(gap: Floats, v: Floats) -> Floats:
-    """The density of x_j - c for a DIF item, under each pattern and then for scattered effects."""
-    width = SCATTERED_SCALE**2 + v
-    scattered = np.sqrt(width) / np.pi / (width + gap**2)
+    """The density of x_j - c for a DIF item, under each pattern and then each scatter."""
+    scattered = [_cauchy(gap - centre, scale**2 + v) for centre, scale, _ in SCATTERS]
     clustered = {
-        size: (1 - SCATTERED_SHARE) * _normal(gap - size, v + (SPREAD * size) ** 2)
-        + SCATTERED_SHARE * scattered
+        size: (1 - STRAYS) * _normal(gap - size, v + (SPREAD * size) ** 2) + STRAYS * scattered[0]
         for size in {sign * pattern.size for pattern in PATTERNS for sign in (1, -1)}
     }
     densities = [up * clustered[size] + (1 - up) * clustered[-size] for size, up, _ in PATTERNS]
-    return np.stack([*densities, scattered], axis=1)
+    return np.stack(densities + scattered, axis=1)
 
 
 def _moments(values: Floats, probability: Floats) -> tuple[Floats, Floats]:
@@ -165,6 +176,10 @@ def _normalised(weights: Floats) -> Floats:
 
 def _normal(x: Floats, variance: Floats) -> Floats:
     return _bell(x**2 / variance) / np.sqrt(2 * np.pi * variance)
+
+
+def _cauchy(x: Floats, scale_squared: Floats) -> Floats:
+    return np.sqrt(scale_squared) / np.pi / (scale_squared + x**2)
 
 
 def _bell(z_squared: Floats) -> Floats:
