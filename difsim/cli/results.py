@@ -24,7 +24,15 @@ def status(store: Store, /, *, format: Format = "text", json: bool = False) -> N
     json
         The same as `--format json`.
     """
-    print(difsim.progress(difsim.open(store)).render("json" if json else format))
+    from difsim.store import is_being_written
+
+    running = is_being_written(store)
+    report = difsim.progress(difsim.open(store))
+    report.facts["running"] = running
+    if running or not report.facts["complete"]:
+        idle = "No run is going. Run the study again to resume."
+        report.parts.append("A run is writing to this store." if running else idle)
+    print(report.render("json" if json else format))
 
 
 def table(
