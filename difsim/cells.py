@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from difsim.batch import Ints
 from difsim.design import ORDERED_MODELS, Condition, Function, ItemSource, Procedure
-from difsim.errors import StudyError
+from difsim.errors import StudyError, describe
 from difsim.itemtests import Bench
 from difsim.memory import reuse_freed_memory
 from difsim.methods import Stage, Verdict, apply, check
@@ -131,7 +131,7 @@ def _analyse(block: Block, datasets: Datasets, path: list[Stage] | None = None) 
             raise  # the machine's fault, not the cell's: leave it to be run again
         except Exception as error:
             if len(rows) == 1:
-                errors = {procedure.label: f"{type(error).__name__}: {error}"}
+                errors = {procedure.label: describe(error)}
                 return Results(_values(Verdict.failed(block.condition.n_items)), errors)
             # One dataset's exception must not fail its neighbours.
             return _join(

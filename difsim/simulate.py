@@ -17,9 +17,11 @@ from difsim.design import (
     ItemSource,
     Shape,
 )
-from difsim.errors import DifsimError
+from difsim.errors import DifsimError, describe
 from difsim.responses import MISSING, Responses
 from difsim.streams import dataset_streams
+
+LEAST_SLOPE = 0.01  # so that neither a draw nor DIF turns an item round
 
 
 @dataclass(frozen=True)
@@ -152,7 +154,7 @@ def answer(
     One uniform number decides whether a person passes each threshold b, which has the chance
     c + (1 - c) / (1 + e^-Da(θ - b)) unless the model is one of partial credit.
     """
-    slope = (condition.scaling * a).astype(np.float32)[:, None]
+    slope = (condition.scaling * np.maximum(a, LEAST_SLOPE)).astype(np.float32)[:, None]
     against = b.T.astype(np.float32)[..., None] - ability.astype(np.float32)  # the log odds
     against *= slope
     chance = rng.random(against.shape[-2:], np.float32)
@@ -200,7 +202,7 @@ def _generate(generator: Function, condition: Condition, rng: np.random.Generato
         raise
     except Exception as error:
         raise DifsimError(
-            f"The generator {name} should return (reference, focal, dif), but: {error!r}"
+            f"The generator {name} gave no (reference, focal, dif): {describe(error)}"
         ) from error
     shapes = [(condition.n_reference, n_items), (condition.n_focal, n_items), (n_items,)]
     if (given := [reference.shape, focal.shape, dif.shape]) != shapes:

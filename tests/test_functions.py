@@ -91,7 +91,7 @@ def test_an_exception_fails_only_its_own_cell():
     results = cells.compute(block(make(["moody", "Anchor(5,6)"], functions={"methods": [moody]})))
     status, flagged = results.values["status"], results.values["flagged"]
     failed = status[:, 0] == Status.ERROR
-    assert results.errors == {"moody": "ArithmeticError: not today"}
+    assert results.errors["moody"].startswith("ArithmeticError: not today (test_functions.py, line")
     assert 0 < failed.sum() < 20
     assert (status[:, 1] == Status.OK).all()
     assert np.isnan(flagged[failed, 0]).all()

@@ -273,6 +273,14 @@ def test_a_test_that_cannot_be_computed_is_not_read_as_no_dif():
     assert (values["status"][untested] == Status.NO_ANCHOR).all()
 
 
+def test_a_dataset_without_two_testable_items_fails_alike_in_any_batch():
+    data = {"n_items": 3, "n_per_group": 10, "impact": -3, "dif_percent": 0}
+    study = make(["C1-SA(MP)"], 10, data, analysis={"test": "lr"})
+    alone = [cells.compute(block(study, range(r, r + 1))).values["status"][0] for r in range(10)]
+    assert Status.NO_ANCHOR in np.array(alone)
+    assert_array_equal(alone, cells.compute(block(study)).values["status"])
+
+
 def test_candell_and_drasgow_link_through_the_items_that_pass():
     values = compute(["Candell-Drasgow", {"method": "MS[Wald2]", "test": "lord"}], 10)
     assert_array_equal(values["statistic"][:, 0], values["statistic"][:, 1])

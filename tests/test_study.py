@@ -87,6 +87,9 @@ def test_a_dataset_depends_on_what_the_condition_is_and_not_on_how_it_is_written
         ({"data": {"dif_items": [1, 2, 3]}}, "data.dif_items: leave out dif_percent"),
         ({"data": {"dif_items": {"25": [1]}}}, "data.dif_items: 25% of 12 items is 3, but 1"),
         ({"data": {"dif_size": None}}, "data.dif_size: there are DIF items"),
+        ({"data": {"dif_percent": None}}, "dif_size has no items to apply to"),
+        ({"data": {"model": "1PL"}}, "Did you mean 'rasch'"),
+        ({"methods": [len]}, "methods: give a function as functions="),
         ({"data": {"dif_slope": 0.3}}, "data.dif_slope: Rasch"),
         ({"data": {"balance": "onesided"}}, "data.balance: .* Did you mean 'one-sided'"),
         ({"data": {"n_focal": 100}}, "either n_per_group, or both"),
@@ -124,6 +127,12 @@ def test_a_missing_or_malformed_file_is_named(tmp_path):
     (tmp_path / "bad.toml").write_text("seed = 1\nmethods = [AO]")
     with pytest.raises(StudyError, match=r"bad.toml is not valid TOML.*line 2"):
         Study.load(tmp_path / "bad.toml")
+
+
+def test_a_new_item_file_replaces_the_old_one(tmp_path):
+    (tmp_path / "new.csv").write_text("b\n" + "0.5\n" * 20)
+    source = Study.load("craig2017").replace(items={"File": tmp_path / "new.csv"}).item_source
+    assert (source.b, source.sample) == ((0.5,) * 20, True)
 
 
 def load_items(folder, text):

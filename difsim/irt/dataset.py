@@ -21,6 +21,8 @@ class Dataset:
     A fit that fails is returned as its status.
     """
 
+    fitter = Fitter
+
     def __init__(
         self, model: ItemModel, information: Information, groups: list[Ints], items: Ints
     ) -> None:
@@ -81,14 +83,14 @@ class Dataset:
         if len(finite) < self._fewest or not anchor[finite].any():
             return Status.RUNAWAY
         self.rest()
-        return Dataset(self._model, self._information, self.groups, finite).anchored(anchor)
+        return type(self)(self._model, self._information, self.groups, finite).anchored(anchor)
 
     def _finite(self, fit: Fit) -> Ints:
         return fit.kept[~self._model.runaway(fit.expansion.items).any(axis=0)]
 
     def _fitter_for(self, items: Ints) -> Fitter:
         if self._fitter is None or not np.array_equal(self._fitter.kept, items):
-            self._fitter = Fitter(self._model, self._information, self.groups, items)
+            self._fitter = self.fitter(self._model, self._information, self.groups, items)
         return self._fitter
 
 

@@ -111,22 +111,7 @@ class MimicFitter(Fitter):
 
 
 class MimicDataset(Dataset):
-    def _fitter_for(self, items: Ints) -> Fitter:
-        if self._fitter is None or not np.array_equal(self._fitter.kept, items):
-            self._fitter = MimicFitter(self._model, self._information, self.groups, items)
-        return self._fitter
-
-    def _anchored(self, anchor: Mask) -> Fit | Status:
-        if isinstance(separate := self.separate, Status):
-            return separate
-        if not anchor[separate.kept].any():
-            return Status.RUNAWAY
-        fit = self._fitter_for(separate.kept).anchored(anchor, separate)
-        if fit.status == Status.RUNAWAY and len(finite := self._finite(fit)) >= self._fewest:
-            return MimicDataset(self._model, self._information, self.groups, finite).anchored(
-                anchor
-            )
-        return fit if fit.status == Status.OK else fit.status
+    fitter = MimicFitter
 
 
 class MimicCalibration(ConcurrentCalibration):

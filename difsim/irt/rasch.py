@@ -62,7 +62,7 @@ class RaschCalibration(DifficultyCalibration):
 
         return by_group(self.alike(rows, anchor), contrast)
 
-    def forward_bounds(self, rows: Ints, order: Ints) -> Contrasts:
+    def forward_bounds(self, rows: Ints, order: Ints) -> Contrasts | None:
         """Condition the separate fits' normal approximation on one anchor item after another."""
         separate, free = self.unanchored.parameters[rows], self.unanchored.curvature.free[rows]
         constraints = equalities(order, self.n_items + 1)

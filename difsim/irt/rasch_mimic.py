@@ -43,7 +43,7 @@ class RaschMimicCalibration(RaschCalibration):
 
         return by_group(self.kinds[rows], contrast)
 
-    def forward_bounds(self, rows: Ints, order: Ints) -> None:  # type: ignore[override]
+    def forward_bounds(self, rows: Ints, order: Ints) -> None:
         """There is none: the Rasch bounds are for two SDs."""
 
     def _unanchored(self, rows: Ints) -> tuple[Floats, Floats, Ints]:

@@ -65,7 +65,9 @@ class NestedTester:
         found = ChiSquares.blank((n_datasets, n_items, n_items))
         rows, anchors = np.nonzero(later.any(axis=2))
         lone = anchors[:, None] == np.arange(n_items)
-        half = self.compare(rows, lone, later[rows, anchors], self.effect)
+        half = ChiSquares.blank(lone.shape)
+        if rows.size:
+            half = self.compare(rows, lone, later[rows, anchors], self.effect)
         np.maximum.at(found.status, rows, half.status)
         for whole, values in (found.statistic, half.statistic), (found.df, half.df):
             whole[rows, anchors] = values

@@ -86,6 +86,10 @@ class MethodTable(AnalysisKeys):
         return design.Procedure(keys.pop("label", method), method, design.Analysis(**keys), used)
 
 
-MethodEntry = Annotated[
-    MethodTable, BeforeValidator(lambda entry: {"method": entry} if type(entry) is str else entry)
-]
+def _as_table(entry: Any) -> Any:
+    if callable(entry):
+        raise ValueError('give a function as functions={"methods": [f]}, and its name here')
+    return {"method": entry} if isinstance(entry, str) else entry
+
+
+MethodEntry = Annotated[MethodTable, BeforeValidator(_as_table)]

@@ -118,11 +118,18 @@ class Data(Section):
     key_order: tuple[str, ...] = Field((), repr=False)
 
     @classmethod
+    def known_keys(cls) -> list[str]:
+        return [key for key in super().known_keys() if key != "key_order"]
+
+    @classmethod
     def prepare(cls, table: dict[str, Any], folder: Path) -> dict[str, Any]:
         sizes = table.keys() & {"n_per_group", "n_reference", "n_focal"}
         if sizes not in ({"n_per_group"}, {"n_reference", "n_focal"}):
             raise ValueError("give either n_per_group, or both n_reference and n_focal")
-        return table | {"key_order": tuple(key for key in table if key != "key_order")}
+        if table.keys().isdisjoint({"dif_percent", "dif_items", "generator"}):
+            for key in sorted(table.keys() & {"dif_size", "dif_sd", "dif_slope"}):
+                raise ValueError(f"{key} has no items to apply to; give dif_percent or dif_items")
+        return table | {"key_order": tuple(table)}
 
     def written(self) -> dict[str, Any]:
         """The keys that the study gives, in its order."""

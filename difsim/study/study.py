@@ -113,7 +113,11 @@ class Study(Section):
         keys = self.to_dict()
         for key, change in changes.items():
             if isinstance(change, Mapping):
-                section = {**(keys.get(key) or {}), **change}
+                change = {name.casefold(): value for name, value in change.items()}
+                kept = keys.get(key) or {}
+                if "file" in change:  # the lists are the old file's columns
+                    kept = {name: v for name, v in kept.items() if not isinstance(v, list)}
+                section = kept | change
                 change = {name: value for name, value in section.items() if value is not None}
             keys[key] = change
         return self.from_dict(keys, functions=self.functions.all())
