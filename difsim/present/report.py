@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from difsim.errors import DifsimError, suggest
-from difsim.present.formats import WRITERS, Table
+from difsim.present.formats import WRITERS, Table, printable
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -50,5 +50,7 @@ def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
 
 def _spreadsheet_text(value: Any) -> Any:
     """An apostrophe keeps a spreadsheet from running a label as a formula."""
-    formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if formula else value
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
