@@ -26,10 +26,11 @@ def dataset_streams(
 def lots(responses: Responses) -> Floats:
     """One uniform number for each (dataset, item), to break ties.
 
-    The stream is keyed by the item totals, so a dataset gets the same lots wherever it came from
-    and however its people are ordered.
+    The stream is keyed by the items' total scores, so a dataset gets the same lots wherever it came
+    from, however its people are ordered, and with or without those who answered nothing.
     """
-    keys = [b"lots" + totals.tobytes() for totals in responses.item_totals]
+    scores = Responses(*(np.maximum(group, 0) for group in responses.groups))
+    keys = [b"lots" + totals.tobytes() for totals in scores.item_totals]
     return np.array([_stream(key).random(responses.n_items) for key in keys])
 
 

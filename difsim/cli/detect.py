@@ -27,6 +27,7 @@ def detect(
     key: str | None = None,
     long: str | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
     method: Names = None,
     anchor: Names = None,
     no_retest: bool = False,
@@ -37,8 +38,8 @@ def detect(
     effect: str | None = None,
     anchoring: str | None = None,
     linking: str | None = None,
-    adjust: str = "bh",
-    alpha: float = 0.05,
+    adjust: str | None = None,
+    alpha: float | None = None,
     format: Format = "text",
     report: Path | None = None,
     write_study: Path | None = None,
@@ -67,6 +68,8 @@ def detect(
         For a file with a row per response, its columns: PERSON,ITEM,RESPONSE.
     sheet
         The workbook's sheet.
+    encoding
+        That of a text file, if not UTF-8, as in cp1252 or utf-16.
     method
         How the anchor is found; `difsim methods` lists the names. Repeat it to compare several.
     anchor
@@ -88,9 +91,9 @@ def detect(
     linking
         For Lord's test: stocking-lord (the default), haebara or mean-sigma.
     adjust
-        The adjustment for testing many items: bh, holm, bonferroni, max-t or none.
+        The adjustment for testing many items: bh (the default), holm, bonferroni, max-t or none.
     alpha
-        The level at which adjusted p-values are flagged.
+        The level at which adjusted p-values are flagged; by default 0.05.
     report
         An HTML file for the tables and plots. Only an earlier report is replaced.
     write_study
@@ -111,6 +114,7 @@ def detect(
         key=key,
         long=long,
         sheet=sheet,
+        encoding=encoding,
         method=method,
         anchor=anchor,
         retest=not no_retest,

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from difsim.design import Procedure
 from difsim.detection import files
 from difsim.detection.columns import listed
-from difsim.detection.comparing import compare
+from difsim.detection.comparing import compare, given_anchor
 from difsim.detection.data import Coding, Scored, score, select
 from difsim.detection.keys import Key
 from difsim.detection.models import choose_model
@@ -44,6 +44,7 @@ def detect(
     key: Key | None = None,
     long: Names = None,
     sheet: str | None = None,
+    encoding: str | None = None,
     method: Names = None,
     anchor: Names = None,
     retest: bool = True,
@@ -65,12 +66,18 @@ def detect(
         raise DifsimError("group is a column's name. Add the groups to the data as a column.")
     source = ""
     if isinstance(data, str | PathLike):
-        source, data = Path(data).name, files.read(Path(data).expanduser(), group, sheet)
+        path = Path(data).expanduser()
+        source, data = path.name, files.read(path, group, sheet, encoding)
     elif not isinstance(data, pd.DataFrame):
         raise DifsimError(f"Give a pandas DataFrame or a file's path, not a {type(data).__name__}.")
     lists = _split(items, data), _split(exclude, data) or [], _split(missing) or [], _split(scores)
     scored = score(data, Coding(group, reference, *lists, key, _split(long, data)))
     del data  # a file's table may be far larger than its scores
+    if scored.copies and any("Anchor(" in procedure.method for procedure in procedures):
+        raise DifsimError(
+            f"Leaving out copies of other items ({listed(scored.copies)}) changes the items' "
+            "numbers. Name the anchor's items with --anchor."
+        )
     if anchor is not None:
         given = _given(_split(anchor, scored.items) or [], scored, procedures[0])
         procedures = [*procedures, given] if methods else [given]
@@ -136,8 +143,8 @@ def _given(anchor: list[str], scored: Scored, like: Procedure) -> Procedure:
     names = [scored.copies.get(name, name) for name in select(anchor, scored.order, "item")]
     if not names:
         raise DifsimError("--anchor names no item. Name the items that you trust, or leave it out.")
-    numbers = ",".join(str(scored.items.index(name) + 1) for name in names)
-    return replace(like, label=GIVEN, method=f"Anchor({numbers})")
+    places = map(scored.items.index, dict.fromkeys(names))
+    return replace(like, label=GIVEN, method=given_anchor(places))
 
 
 def _check_tested(comparisons: list[Comparison], model: str) -> None:

@@ -54,10 +54,10 @@ class Column:
 
     def summary(self) -> str:
         """The values in order, as a range if they are many."""
-        values = sorted(self.values, key=sort_key)
+        values = [shown(value) for value in sorted(self.values, key=sort_key)]
         if len(values) > 6:
-            return f"{len(values):,} values from {shown(values[0])} to {shown(values[-1])}"
-        return ", ".join(map(shown, values))
+            return f"{len(values):,} values from {values[0]:.60} to {values[-1]:.60}"
+        return listed(values)
 
 
 def value_of(cell: object) -> Value | None:
@@ -74,7 +74,7 @@ def tidy(cell: object) -> str:
     """A cell's text, with single plain spaces."""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
-    text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    text = cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
     return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())
 
 

@@ -1,5 +1,6 @@
 """Running one method on one pair of groups."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +14,9 @@ from difsim.detection.columns import listed
 from difsim.detection.pairs import Pair
 from difsim.detection.result import Comparison, Step
 from difsim.itemtests import Tests
-from difsim.methods import Stage, apply
+from difsim.methods import Stage, apply, parse
 from difsim.methods.calibrated import RIVAL
+from difsim.methods.notation import Named
 from difsim.status import Status
 
 FAILURES = {
@@ -30,6 +32,9 @@ MANY_FLAGGED = 0.4
 def compare(pair: Pair, procedure: Procedure, *, retest: bool) -> Comparison:
     """A method that fails tests no item, and says why."""
     analysis, notes, n_items = procedure.analysis, list(pair.notes), len(pair.items)
+    method = parse(procedure.method)
+    if isinstance(method, Named) and (own := method.adapt(analysis).test) != analysis.test:
+        notes.append(f"{method} has its own test, {own}, in place of {analysis.test}.")
     path: list[Stage] = []
     verdict = apply(procedure, pair.bench, pair.lots, path=path)
     anchor, tests = verdict.decision.anchor, verdict.decision.tests
@@ -73,10 +78,15 @@ def compare(pair: Pair, procedure: Procedure, *, retest: bool) -> Comparison:
     steps = [_by_name(stage, pair.items) for stage in path]
     rival_anchor = next((step.anchor for step in steps if step.name == RIVAL), ())
     if rival_anchor:
+        by_rival = effects.observed_sizes(pair, analysis, items.index.isin(rival_anchor))
+        items["rival_ets_class"] = by_rival["ets_class"]
         notes.append(
-            f"The anchor is in doubt: {listed(rival_anchor, 50)} also agree with each other. "
-            "If they are the fair items, the flags change sides. The data cannot decide that; "
-            "read the items, and name the ones that you trust with --anchor."
+            f"The anchor is in doubt: {listed(rival_anchor, 50)} also agree with each other, and "
+            "differ from the anchor. Either set may be the one with DIF, even if nothing is "
+            "flagged. The DIF, intervals and p-values allow for both, so an anchor item's DIF "
+            "need not be near 0. An ETS class such as A/C is against the anchor, then against "
+            "its rival; the impact and the curves take the anchor as right. Read the items, and "
+            "name the ones that you trust with --anchor."
         )
     elif flagged.sum() > MANY_FLAGGED * tested.sum():
         notes.append(
@@ -86,7 +96,8 @@ def compare(pair: Pair, procedure: Procedure, *, retest: bool) -> Comparison:
     if linked is None and not failure:
         notes.append("The groups could not be fitted on one scale, so the impact is unknown.")
     if copies := pair.data.copies:
-        blanks = {"in_anchor": False, "favours": "", "ets_class": ""}
+        words = items.columns.intersection(["favours", "ets_class", "rival_ets_class"])
+        blanks = {"in_anchor": False} | dict.fromkeys(words, "")
         rows = pd.DataFrame(
             blanks | {"untested": {c: f"it repeats {o}" for c, o in copies.items()}}
         )
@@ -102,9 +113,9 @@ def compare(pair: Pair, procedure: Procedure, *, retest: bool) -> Comparison:
     )
 
 
-def given_anchor(items: Mask) -> str:
-    """The name of the method that takes these items as its anchor."""
-    return f"Anchor({','.join(map(str, np.flatnonzero(items) + 1))})"
+def given_anchor(places: Iterable[int]) -> str:
+    """The name of the method whose anchor is the items at these places, counted from 0."""
+    return f"Anchor({','.join(str(place + 1) for place in places)})"
 
 
 def _with_anchor_tested(pair: Pair, procedure: Procedure, anchor: Mask, tests: Tests) -> Tests:
@@ -112,7 +123,7 @@ def _with_anchor_tested(pair: Pair, procedure: Procedure, anchor: Mask, tests: T
     untested = anchor & np.isnan(tests.p_value)
     if not untested.any():
         return tests
-    full = replace(procedure, method=f"FULL[{given_anchor(anchor[0])}]")
+    full = replace(procedure, method=f"FULL[{given_anchor(np.flatnonzero(anchor[0]))}]")
     again = apply(full, pair.bench, pair.lots)
     return again.decision.tests.where(untested & (again.status[0] == Status.OK), tests)
 

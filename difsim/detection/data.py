@@ -9,7 +9,17 @@ import pandas as pd
 
 from difsim.batch import Ints
 from difsim.detection import layout, screening
-from difsim.detection.columns import Column, Value, find, folded, listed, people, shown, value_of
+from difsim.detection.columns import (
+    Column,
+    Value,
+    find,
+    folded,
+    listed,
+    people,
+    shown,
+    tidy,
+    value_of,
+)
 from difsim.detection.groups import choose_groups, group_column
 from difsim.detection.keys import Key, as_keyed, read_key
 from difsim.detection.scoring import as_coded, as_declared
@@ -44,7 +54,6 @@ class Scored:
     items: list[str]
     groups: dict[str, Ints]
     labels: dict[str, dict[int, str]]  # each item's scores as the file has them
-    silent: dict[str, int]  # the people with no answers, who are not in ``groups``
     copies: dict[str, str]  # the items that repeat another, and are not in ``items``
     order: list[str]  # of the items and the copies
     left_out: dict[str, str]  # the other columns, and why
@@ -53,18 +62,19 @@ class Scored:
 
 def score(table: pd.DataFrame, coding: Coding) -> Scored:
     """Find the groups and the items, score them, and check them."""
-    notes: list[str] = []
+    notes: list[str] = [*table.attrs.get("notes", ())]
     value_labels, table = table.attrs.get("labels", {}), layout.named(table)
     table.attrs = {}  # pandas would copy them with every column
     name, left_out = find(coding.group, table.columns), {}
-    if long := coding.long or layout.long_columns(table.columns, name):
+    if long := coding.long or layout.long_columns(table.columns, name, wide=bool(coding.items)):
         used = [name, *(find(column, table.columns) for column in long)]
         left_out = {c: "not part of the long layout" for c in table if c not in used}
         table = layout.widen(table, name, long)
         notes.append(f"The layout is long, with person, item and response in {listed(used[1:])}.")
     missing = _values(coding.missing)
     words = value_labels.get(name, {})
-    group = group_column(table.pop(name), missing, words)
+    cells = table.pop(name)
+    group = group_column(cells, missing, words)
     reference = words.get(value_of(coding.reference), coding.reference)
     grouped = group.codes >= 0
     if not grouped.any():
@@ -73,13 +83,17 @@ def score(table: pd.DataFrame, coding: Coding) -> Scored:
     # A wholly empty row is no person.
     rest = table[~grouped]
     if lost := np.any([Column.of(rest[item]).codes >= 0 for item in items], axis=0).sum():
-        notes.append(f"Left out: {people(lost)} with no group in the column {name!r}.")
+        marks = listed(repr(mark) for mark in map(tidy, cells[~grouped].dropna().unique()) if mark)
+        notes.append(
+            f"Left out: {people(lost)} with no group in the column {name!r}"
+            + f", where these count as missing: {marks}" * bool(marks)
+            + "."
+        )
 
     member, answered = group.codes[grouped], (codes > MISSING).any(axis=0)
     groups = choose_groups(group, member[answered], reference, notes)
-    silent = {label: int(np.sum(~answered & (member == code))) for label, code in groups.items()}
-    if sum(silent.values()):
-        notes.append(f"Left out: {people(sum(silent.values()))} with no answers.")
+    if silent := int(np.sum(~answered)):
+        notes.append(f"Left out: {people(silent)} with no answers.")
 
     copies = {items[copy]: items[first] for copy, first in screening.copies(codes).items()}
     notes += [f"{copy} repeats {first}, so it is left out." for copy, first in copies.items()]
@@ -98,7 +112,7 @@ def score(table: pd.DataFrame, coding: Coding) -> Scored:
     left_out |= {
         c: why for c, why in others.items() if why != "empty" or not layout.UNNAMED.fullmatch(c)
     }
-    return Scored(name, distinct, scores, labels, silent, copies, items, left_out, notes)
+    return Scored(name, distinct, scores, labels, copies, items, left_out, notes)
 
 
 def select(wanted: Sequence[str], names: Sequence[str], what: str = "column") -> list[str]:
@@ -211,5 +225,6 @@ def _screen(
     if backwards.size:
         notes.append(
             "Reversed, because high scores go with low scores on the other items: "
-            f"{listed(np.take(items, backwards), 50)}. Unless that is by design, check the key."
+            f"{listed(np.take(items, backwards), 50)}. Their DIF is that of the reversed "
+            "scores. Unless they run backwards by design, check the key."
         )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from difsim.design import ORDERED_MODELS, Analysis
 from difsim.detection.columns import listed
 from difsim.detection.result import Comparison, Detection
 from difsim.present.formats import Table, printable
@@ -80,7 +81,7 @@ def item_table(comparison: Comparison, detection: Detection) -> Table:
         "favours": items["favours"],
         "DIF": (number(value) for value in items["estimate"]),
         f"{100 * (1 - detection.analysis.alpha):g}% interval": intervals,
-        "ETS": items["ets_class"],
+        "ETS": ets_labels(items),
         "p": map(p_value, items["p_value"]),
         "adjusted": map(p_value, items["p_adjusted"]),
         "anchor": np.where(items["in_anchor"], "yes", ""),
@@ -134,9 +135,8 @@ def omnibus_table(detection: Detection, method: str) -> Table:
 def agreement_table(detection: Detection, focal: str) -> Table | str:
     """The items that any method flags, with those that most flag first."""
     results = {c.method: c.items for c in detection.comparisons if c.focal == focal}
-    votes = pd.DataFrame({method: items["flagged"] for method, items in results.items()}).sum(
-        axis=1
-    )
+    flags = pd.DataFrame({method: items["flagged"] for method, items in results.items()})
+    votes = flags.dropna(how="all").sum(axis=1)  # an item that no method tested has no verdict
     flagged = votes[votes > 0].sort_values(ascending=False, kind="stable")
     if flagged.empty:
         return f"No method flags any item for {focal} against {detection.reference}."
@@ -151,11 +151,26 @@ def agreement_table(detection: Detection, focal: str) -> Table | str:
 
 
 def legend(detection: Detection) -> str:
+    ordered = detection.analysis.model in ORDERED_MODELS
     return (
-        "DIF is positive if the item is harder for the focal group. Intervals are for one item at "
+        f"DIF is a {measure(detection.analysis)}, positive if the item is harder for the focal "
+        f"group{', or draws lower scores from it' * ordered}. Intervals are for one item at "
         "a time. ETS classes size it: A negligible, B moderate, C large. An item that is not "
         "flagged may still have any DIF in its interval."
     )
+
+
+def measure(analysis: Analysis) -> str:
+    """What a test's estimate of DIF is."""
+    if analysis.test.startswith(("mantel", "gmh", "logistic")):
+        return "log odds ratio"
+    return f"difference in {'item score' if analysis.test == 'sibtest' else 'difficulty'}"
+
+
+def ets_labels(items: pd.DataFrame) -> list[str]:
+    """Each item's class, and after a stroke its class against any rival anchor."""
+    classes = items.filter(["ets_class", "rival_ets_class"]).to_numpy()
+    return ["/".join(c or "-" for c in each) if any(each) else "" for each in classes]
 
 
 def facts(detection: Detection) -> dict[str, Any]:

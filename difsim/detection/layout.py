@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import is_hashable
 
 from difsim.batch import Ints
-from difsim.detection.columns import Column, find, name_key, shown, tidy, value_of
+from difsim.detection.columns import Column, find, listed, name_key, shown, tidy, value_of
 from difsim.errors import DifsimError
 from difsim.study import limits
 
@@ -38,13 +38,23 @@ def named(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def long_columns(names: Sequence[str], group: str) -> list[str] | None:
-    """The person, item and response columns, if the headings are those of a long table."""
+def long_columns(names: Sequence[str], group: str, *, wide: bool) -> list[str] | None:
+    """The person, item and response columns, if the headings are those of a long table.
+
+    Headings that suggest one but do not settle it are refused, unless the table may be ``wide``.
+    """
     found = [
         [name for name in names if name != group and re.fullmatch(pattern, name_key(name))]
         for pattern in LONG
     ]
-    return [matches[0] for matches in found] if all(len(m) == 1 for m in found) else None
+    if all(len(matches) == 1 for matches in found):
+        return [matches[0] for matches in found]
+    if all(found[1:]) and not wide:
+        raise DifsimError(
+            f"The columns {listed(found[1] + found[2])} suggest a row for each response. Name the "
+            "three to use with --long PERSON,ITEM,RESPONSE, or for a row per person give --items."
+        )
+    return None
 
 
 def widen(table: pd.DataFrame, group: str, long: Sequence[str]) -> pd.DataFrame:

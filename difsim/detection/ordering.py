@@ -8,7 +8,7 @@ import numpy as np
 
 from difsim.batch import Floats, Ints, Mask
 from difsim.detection.columns import listed
-from difsim.detection.screening import category_counts
+from difsim.detection.screening import category_counts, copies
 from difsim.errors import DifsimError
 from difsim.responses import MISSING
 
@@ -23,6 +23,8 @@ def check_order(codes: Ints, names: list[str]) -> None:
     used = np.flatnonzero(category_counts(codes).any(axis=0)).tolist()
     if len(used) < 3:
         return
+    repeats = list(copies(codes))  # a pair of copies would be all that the standings measure
+    codes, names = np.delete(codes, repeats, axis=0), np.delete(names, repeats).tolist()
     # Each suspect end of the scale, and the step that leads to it.
     ends = [(used[at:], at - 1) for at in range(max(len(used) - 3, 2), len(used))]
     for suspects, step in [*ends, *[(used[:1], 0)] * (used[0] == 0)]:
@@ -57,14 +59,18 @@ def _steps(codes: Ints, used: list[int], trusted: Mask) -> tuple[Floats, Floats]
     products = z @ z.T
     np.fill_diagonal(products, 0)
     loading = np.linalg.eigh(products)[1][:, -1:]
+    rest = loading.T @ z - loading * z
+    # An item that might have been turned the wrong way says nothing of the order.
+    agreement = z * rest
+    clear = agreement.sum(axis=1) ** 2 > CLEAR**2 * (agreement**2).sum(axis=1)
     others = given.sum(axis=0) - given
-    standing = np.sign(loading) * (loading.T @ z - loading * z) / others.clip(1)
+    standing = np.sign(loading) * rest / others.clip(1)
     chose = [(codes == code) & (others > 0) for code in used]
     n = np.array([each.sum(axis=1) for each in chose]).T
     mean = np.array([(standing * each).sum(axis=1) for each in chose]).T / n.clip(1)
     variance = (standing**2).sum(axis=1, keepdims=True) / _count(others > 0)
     pairs = n[:, 1:] * n[:, :-1] / (n[:, 1:] + n[:, :-1]).clip(1)
-    return np.diff(mean), pairs / variance.clip(1e-12)
+    return np.diff(mean), clear[:, None] * pairs / variance.clip(1e-12)
 
 
 def _count(given: Mask) -> Ints:

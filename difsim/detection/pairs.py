@@ -23,6 +23,7 @@ class Pair:
         self.counts = np.array([category_counts(each) for each in scores])  # (2, items, scores)
         self.responses = Responses(*(each.T[None] for each in scores))
         self.bench = Bench(self.responses, complete=all(s.min() > MISSING for s in scores))
+        self.lots = lots(self.responses)
 
     @cached_property
     def notes(self) -> list[str]:
@@ -40,16 +41,6 @@ class Pair:
     @property
     def ordered(self) -> bool:
         return bool(self.counts[..., 2:].any())
-
-    @cached_property
-    def lots(self) -> Floats:
-        """The tie-breaks of a simulation, which keeps anyone whom chance left with no answer."""
-        silent = [0 if self.bench.complete else self.data.silent[name] for name in self.groups]
-        padded = (
-            np.pad(scores, [(0, 0), (0, n), (0, 0)], constant_values=MISSING)
-            for scores, n in zip(self.responses.groups, silent, strict=True)
-        )
-        return lots(Responses(*padded))
 
     def information(self) -> Floats:
         """Roughly what each (group, item) tells of the item: its sum of squares."""

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from difsim.design import Analysis
+from difsim.detection.comparing import given_anchor
 from difsim.detection.result import GIVEN, Comparison, Detection
 from difsim.errors import DifsimError
 from difsim.study import limits
@@ -117,8 +118,8 @@ def _methods(detection: Detection, items: list[str]) -> list[str | dict[str, str
     methods: dict[str, str | dict[str, str]] = {}
     for each in detection.comparisons:
         if each.method == GIVEN:
-            numbers = [str(items.index(item) + 1) for item in each.anchor if item in items]
-            methods[GIVEN] = {"label": GIVEN, "method": f"Anchor({','.join(numbers)})"}
+            places = (items.index(item) for item in each.anchor if item in items)
+            methods[GIVEN] = {"label": GIVEN, "method": given_anchor(places)}
         else:
             methods[each.method] = each.method
     analysis = detection.analysis

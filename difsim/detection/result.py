@@ -114,8 +114,8 @@ class Detection:
         if self.omnibus is not None:
             frame = frame.join(self.omnibus.add_prefix("omnibus_"), on=["method", "item"])
         if len(self.methods) > 1:
-            votes = frame.groupby(["focal", "item"])["flagged"].transform("sum")
-            frame["methods_flagging"] = votes.astype(int)
+            votes = frame.groupby(["focal", "item"])["flagged"].transform("sum", min_count=1)
+            frame["methods_flagging"] = votes.astype("Int64")
         return frame
 
     def render(self, format: str = "text") -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from difsim.batch import Floats
 from difsim.detection.columns import Column, name_key
 from difsim.detection.layout import PERSON, UNNAMED, stem
 from difsim.detection.scoring import MAX_SCORE, score_of
@@ -14,7 +15,8 @@ MOST_VALUES = MAX_SCORE + 5  # of an item, with room for stray codes
 IDENTIFIER = re.compile(rf"{PERSON}|.*[ .]id|id[ .].*|[psu]id|index|row( ?names?)?|name")
 BACKGROUND = re.compile(
     r"(total|sum|raw|test)( ?score)?|score|age( ?group)?|sex|gender|(fe)?male|group|race|ethnicity|"
-    r"country|language|region|school|class|grade|year|wave|site|education|booklet|form|weight"
+    r"country|language|region|school|class|grade|year|wave|site|education|booklet|form|weight|"
+    r"pass(ed)?"
 )
 TOTAL_VALUES = 4  # a column with this many more values than any item is a total
 USUAL_CODES = 7  # a larger value may be a missing code, and says nothing of a column's scale
@@ -32,6 +34,7 @@ def choose_items(
     series = numbered(candidates)
     if readable is None:
         reasons |= _outsiders(candidates, series)
+        reasons |= _subtotals([column for column in candidates if column.name not in reasons])
     elif series:
         reasons |= {c.name: "not named like the items" for c in candidates if c.name not in series}
     # An item that nobody answered is still an item, and is shown as untested.
@@ -79,7 +82,9 @@ def _outsiders(columns: list[Column], series: set[str]) -> dict[str, str]:
         name for name, scale in scales.items() if shared[scale] < (1 if series else 3) and scale
     }
     doubtful = set(scales) - series if series else odd_codes
-    if not doubtful or len(columns) - len(doubtful) < 3:
+    if len(columns) - len(doubtful) < 3:
+        return {}
+    if not (doubtful := doubtful - _alike(scales, doubtful, named_alike=not series)):
         return {}
     relation = _relations(columns, doubtful)
     typical = np.median([r for name, r in relation.items() if name not in doubtful])
@@ -93,6 +98,49 @@ def _outsiders(columns: list[Column], series: set[str]) -> dict[str, str]:
     return reasons
 
 
+def _alike(
+    scales: dict[str, tuple[int, ...]], doubtful: set[str], *, named_alike: bool
+) -> set[str]:
+    """The doubtful columns that are items, however little they correlate.
+
+    Their codes go no higher than the items'. They also stand among the items, are numbered, hardly
+    vary or, where names tell nothing, are ratings with an end unused.
+    """
+    sure = [place for place, name in enumerate(scales) if name not in doubtful]
+    top = max((code for name in scales.keys() - doubtful for code in scales[name]), default=0)
+    alike = set()
+    for place, (name, scale) in enumerate(scales.items()):
+        if scale and scale[1] <= top:
+            steps, among = scale[1] - scale[0], sure[0] < place < sure[-1]
+            if among or "#" in stem(name) or steps == 0 or (named_alike and steps > 1):
+                alike.add(name)
+    return alike
+
+
+def _subtotals(columns: list[Column]) -> dict[str, str]:
+    """The columns that are exactly a sum of others, with missing answers counted as 0."""
+    if not columns:
+        return {}
+    scores = _sample(columns, 10 * len(columns) + 200)
+    tops = np.array([max(score_of(value) or 0 for value in c.values) for c in columns])
+    reasons = {}
+    for place in np.flatnonzero(tops > np.median(tops)):
+        given = scores[:, ~np.isnan(scores[place])]
+        total, parts = given[place], np.nan_to_num(given[tops < tops[place]]).T
+        telling = len(total) > 2 * parts.shape[1] and len(np.unique(total)) > 2
+        if telling and np.allclose(parts @ np.linalg.lstsq(parts, total)[0], total, atol=0.01):
+            reasons[columns[place].name] = "a sum of other columns"
+    return reasons
+
+
+def _sample(columns: list[Column], most: int) -> Floats:
+    """The (columns, people) scores of at most so many people, and NaN for any other value."""
+    step = len(columns[0].codes) // most + 1
+    return np.array(
+        [c.mapped([score_of(v) for v in c.values], None, "f4")[::step] for c in columns]
+    )
+
+
 def _scale(column: Column) -> tuple[int, ...]:
     """The lowest and highest code that more than a few people have."""
     few = 0.01 * sum(column.counts.values())
@@ -103,15 +151,7 @@ def _scale(column: Column) -> tuple[int, ...]:
 
 def _relations(columns: list[Column], doubtful: set[str]) -> dict[str, float]:
     """Each column's root mean squared correlation with the undoubted ones, beyond chance."""
-    step = len(columns[0].codes) // 20_000 + 1
-    scores = np.array(
-        [
-            c.mapped([np.nan if (s := score_of(v)) is None else s for v in c.values], np.nan, "f4")[
-                ::step
-            ]
-            for c in columns
-        ]
-    )
+    scores = _sample(columns, 20_000)
     given = (scores <= USUAL_CODES).astype("f4")
     scores = np.where(given, scores, 0)
     scores -= given * (scores.sum(axis=1) / given.sum(axis=1).clip(1))[:, None]

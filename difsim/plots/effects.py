@@ -8,8 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from difsim.design import Analysis
-from difsim.detection.display import ADJUSTMENTS
+from difsim.detection.display import ADJUSTMENTS, ets_labels, measure
 from difsim.detection.result import Comparison, Detection
 from difsim.plots.comparisons import Names, chosen, flagged_first, known
 from difsim.plots.figure import Plot
@@ -60,12 +59,14 @@ def forest(
         if len(axes) == 1:
             ax.set_title(sides[0], loc="left", size=8, color=GREY)
             ax.set_title(f"favours {sides[1]} →", loc="right", size=8, color=GREY)
-            ax.set_xlabel(_scale(detection.analysis))
+            ax.set_xlabel(f"DIF ({measure(detection.analysis)})")
             _numbers(ax, comparison.items.loc[items], detection.analysis.alpha)
         else:
             ax.set_title(fill(f"{short(comparison.focal, 2 * most)} against {sides[1]}", 2 * most))
     if len(axes) > 1:
-        figure.supxlabel(f"{_scale(detection.analysis)}; positive favours the reference group")
+        figure.supxlabel(
+            f"DIF ({measure(detection.analysis)}); positive favours the reference group"
+        )
     kinds = {kind: look for kind, look in _KINDS.items() if kind in drawn} or _KINDS
     figure.key([Line2D([], [], **look) for look in kinds.values()], kinds)
     analysis = detection.analysis
@@ -76,13 +77,12 @@ def forest(
         f"below {analysis.alpha:g}. The intervals are for one item and one effect at a time, so "
         "they need not agree with the flags."
     )
+    if any(comparison.rival_anchor for comparison in every):
+        figure.caption += (
+            " The anchor is in doubt. The DIF allows for both it and its rival, and an ETS class "
+            "such as A/C is against each in turn."
+        )
     return figure
-
-
-def _scale(analysis: Analysis) -> str:
-    if analysis.test.startswith(("mantel", "gmh", "logistic")):
-        return "DIF (log odds ratio)"
-    return f"DIF (difference in {'item score' if analysis.test == 'sibtest' else 'difficulty'})"
 
 
 def _reach(comparisons: list[Comparison]) -> float:
@@ -134,7 +134,7 @@ def _numbers(ax: Axes, items: pd.DataFrame, alpha: float) -> None:
         (f"{100 * (1 - alpha):g}% interval", 104): [
             low and f"[{low}, {high}]" for low, high in ends
         ],
-        ("ETS", 128): list(items["ets_class"]),
+        ("ETS", 128): ets_labels(items),
     }
     weights = np.where(items["flagged"].fillna(False), "bold", "normal")
     for (heading, offset), texts in columns.items():

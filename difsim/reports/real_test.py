@@ -30,6 +30,8 @@ def page(detection: Detection) -> str:
         "Model": model_name(detection),
         "Adjustment": display.ADJUSTMENTS[detection.analysis.adjust],
     }
+    if untested := {item for c in first for item in c.items.index[c.items["flagged"].isna()]}:
+        figures["Items untested"] = str(len(untested))
     if any(c.rival_anchor for c in first):
         figures["Anchor"] = "in doubt"
     sections: dict[str, Any] = {

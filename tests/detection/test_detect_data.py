@@ -6,6 +6,8 @@ import pytest
 from sitting import ITEMS, assert_same, likert, sitting
 
 from difsim import DifsimError, detect
+from difsim.responses import Responses
+from difsim.streams import lots
 
 FRAME = sitting()
 RNG = np.random.default_rng(1)
@@ -101,6 +103,29 @@ def test_an_odd_name_is_an_item_only_if_it_behaves_as_one(expected):
     assert "essay" in found.notes[0]
 
 
+@pytest.mark.parametrize("names", [ITEMS, list("abcdefghij")])
+def test_a_constant_column_is_an_untested_item_whatever_its_name(names):
+    frame = FRAME.set_axis(["site", *names], axis=1).assign(hard=0, easy=1)
+    untested = detect(frame, "site").comparisons[0].items["untested"]
+    assert list(untested[["hard", "easy"]]) == ["everyone gave the same answer"] * 2
+
+
+def test_a_poor_item_is_not_taken_for_background():
+    among = FRAME.assign(Q5=(CHANCE[:, 0] < 0.5) * 1).rename(columns={"Q5": "essay"})
+    numbered = FRAME.assign(R1=(CHANCE[:, 0] < 0.5) * 1)
+    skewed = likert().set_axis(["site", *"abcdefghij"], axis=1).assign(k=2 + CHANCE[:, 0] // 0.25)
+    for frame in (among, numbered, skewed):
+        assert not detect(frame, "site").left_out
+
+
+def test_subtotals_are_not_items():
+    frame = sitting(missing=0.05)
+    parts = {f"part{n}": frame[ITEMS[n::3]].sum(axis=1) for n in range(3)}
+    found = detect(frame.assign(**parts), "site")
+    assert_same(found, detect(frame, "site"))
+    assert found.left_out == dict.fromkeys(parts, "a sum of other columns")
+
+
 @pytest.mark.parametrize("options", [{"items": "q1:q10"}, {"items": "Q*"}, {"exclude": ["R1"]}])
 def test_items_may_be_named(expected, options):
     assert_same(detect(FRAME.assign(R1=FRAME["Q1"] * FRAME["Q2"]), "site", **options), expected)
@@ -119,6 +144,7 @@ def test_items_may_be_named(expected, options):
         (FRAME, {"model": "2lp"}, "Did you mean '2pl'"),
         (FRAME, {"alhpa": 0.1}, "Did you mean 'alpha'"),
         (FRAME, {"method": "C4-DIF-free"}, "only a simulation"),
+        (FRAME.assign(Q3=FRAME["Q1"]), {"method": "anchor(4,5)"}, "changes the items' numbers"),
         (likert(), {"model": "2pl"}, "more than two scores: Q1"),
         (FRAME.assign(**dict.fromkeys(ITEMS, 1)), {}, "everyone gave the same answer"),
     ],
@@ -135,6 +161,17 @@ def test_people_without_answers_or_group_are_counted_out(expected):
     notes = " ".join(found.notes)
     for part in ("3 people with no answers", "2 people with no group", "'east' has 4 people"):
         assert part in notes
+
+
+def test_people_without_answers_do_not_change_how_ties_are_broken():
+    scores = sitting(missing=0.1)[ITEMS].fillna(-1).to_numpy("i1")[None]
+    padded = np.pad(scores, [(0, 0), (0, 3), (0, 0)], constant_values=-1)
+    assert (lots(Responses(scores, padded)) == lots(Responses(scores, scores))).all()
+
+
+def test_a_group_that_reads_as_missing_is_named():
+    frame = pd.concat([FRAME, FRAME[:30].assign(site="NA")])
+    assert "count as missing: 'NA'" in detect(frame, "site").notes[0]
 
 
 def test_items_that_cannot_be_tested_are_never_shown_as_clean():

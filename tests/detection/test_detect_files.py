@@ -34,9 +34,8 @@ WRITERS = {
     "plain.csv": text(PLAIN),
     "tabs.tsv": text(PLAIN.replace(",", "\t")),
     "spaced.csv": text(PLAIN.replace(",", ", ")),
-    "german.csv": text(FLOATS.to_csv(index=False, sep=";", decimal=","), "cp1252"),
+    "german.csv": text(FLOATS.to_csv(index=False, sep=";", decimal=",")),
     "marked.csv": text(PLAIN.replace("\n", "\r\n"), "utf-8-sig"),
-    "unicode.txt": text(PLAIN.replace(",", "\t"), "utf-16"),
     "r.csv": text(FRAME.to_csv(na_rep="NA", quoting=2)),
     "r_table.txt": text(FRAME.to_csv(sep=" ", na_rep="NA", index_label=False)),
     "dots.csv": text(FRAME.to_csv(index=False, na_rep=".")),
@@ -72,6 +71,26 @@ def test_each_form_gives_the_same_result(tmp_path, expected, name):
     assert list(found.frame["item"]) == ITEMS
 
 
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("cp1252", "Ö"), ("cp1250", "Łódź"), ("utf-16", "東京")]
+)
+def test_an_encoding_is_never_guessed(tmp_path, encoding, name):
+    text(PLAIN.replace("Genève", name), encoding)(path := tmp_path / "a.csv")
+    with pytest.raises(DifsimError, match="--encoding"):
+        detect(path, "site")
+    assert detect(path, "site", encoding=encoding).sizes == {"Zürich": 180, name: 150}
+    with pytest.raises(DifsimError, match="no encoding named 'western'"):
+        detect(path, "site", encoding="western")
+
+
+def test_a_comment_may_span_lines_and_a_footer_is_reported(tmp_path, expected):
+    content = FRAME.assign(comment="long, but\nfair").to_csv(index=False)
+    text(f"{content}End of report\n")(tmp_path / "a.csv")
+    found = detect(tmp_path / "a.csv", "site")
+    assert_same(found, expected)
+    assert "'End of report'" in found.notes[0]
+
+
 def test_a_labelled_reference_may_be_given_by_its_code(tmp_path):
     WRITERS["spss.sav"](tmp_path / "a.sav")
     assert detect(tmp_path / "a.sav", "site", reference="2").reference == "Genève"
@@ -80,8 +99,9 @@ def test_a_labelled_reference_may_be_given_by_its_code(tmp_path):
 def test_a_long_table_with_other_headings(expected):
     table = LONG.set_axis(["who", "site", "what", "y"], axis=1)
     assert_same(detect(table, "site", long="who,what,y"), expected)
-    with pytest.raises(DifsimError, match="--long PERSON,ITEM,RESPONSE"):
-        detect(table, "site")
+    for unclear in (table, LONG.rename(columns={"id": "pupil"}).assign(a=1, b=1, c=1)):
+        with pytest.raises(DifsimError, match="--long PERSON,ITEM,RESPONSE"):
+            detect(unclear, "site")
 
 
 @pytest.mark.parametrize(
@@ -123,6 +143,9 @@ def test_scoring_from_a_key(tmp_path, expected, options):
         ("a.csv", PLAIN.replace("site", "sites").encode(), "Did you mean 'sites'"),
         ("a.csv", PLAIN.replace("Q2", "Q1").encode(), "2 columns are named 'Q1'"),
         ("a.csv", f"{PLAIN}Bern,1,0\n".encode(), "row 331 below the header has 3 cells"),
+        ("a.csv", (PLAIN + "Bern" + ";1" * 10).encode(), "whole rows .* 'Bern;1"),
+        ("a.csv", PLAIN.replace("Genève", '"Genève', 1).encode(), "whole rows .*Genève"),
+        ("a.csv", b'site,a,b,c,note\nx,1,0,1,"oh\ny,0,1,1,\nx,1,1,1,\n', "whole rows .* 'oh"),
         ("a.csv", bytes(range(256)), "is not text"),
         ("a.xlsx", PLAIN.encode(), "Cannot read"),
         ("a.sav", PLAIN.encode(), "Cannot read"),

@@ -55,6 +55,12 @@ def test_reversed_items_are_turned_and_named(expected):
     assert "on the other items: Q1, Q2, Q9." in found.notes[-1]
 
 
+def test_a_copied_item_does_not_make_good_codes_look_unordered(expected):
+    found = detect(FRAME.assign(Q4=6 - FRAME["Q4"], Q11=FRAME["Q1"]), "site")
+    assert found.flagged == expected.flagged
+    assert "Q11 repeats Q1, so it is left out." in found.notes
+
+
 def test_the_expected_scores_follow_the_thresholds(expected):
     linked = expected.comparisons[0].linked
     a, *thresholds = linked.parameters.loc["south", "Q2"]

@@ -84,7 +84,9 @@ def test_each_anchor_item_is_tested_against_the_others_or_marked():
         assert item["untested"] == "it is in the anchor"
 
 
-@pytest.mark.parametrize("test", ["lr", "score", "lord", "mantel-haenszel", "logistic", "sibtest"])
+@pytest.mark.parametrize(
+    "test", ["lr", "score", "lord", "mimic", "mantel-haenszel", "logistic", "sibtest"]
+)
 def test_each_test_runs_without_naming_a_method(test):
     found = detect(FRAME, "site", test=test)
     assert found.frame["p_value"].idxmin() == ITEMS.index("Q2")
@@ -93,9 +95,13 @@ def test_each_test_runs_without_naming_a_method(test):
 
 def test_two_camps_of_items_are_reported():
     frame = simulated(dif_items=tuple(range(1, 8)), dif_size=1.0, balance="one-sided")
-    comparison = detect(frame, "g").comparisons[0]
+    found = detect(frame, "g")
+    comparison = found.comparisons[0]
     assert set(comparison.rival_anchor) == set(map(str, range(7)))
     assert "The anchor is in doubt" in comparison.notes[0]
+    classes = comparison.items[["ets_class", "rival_ets_class"]] == "A"
+    assert classes.to_numpy().tolist() == [[False, True]] * 7 + [[True, False]] * 8
+    assert "A/C  " in found.render()
 
 
 def test_each_focal_group_is_compared_as_if_it_were_the_only_one():
@@ -135,6 +141,13 @@ def test_several_methods_stand_side_by_side():
     assert set(found.comparisons[1].stages[-1].anchor) == set(found.comparisons[1].anchor)
 
 
+def test_an_untested_item_has_no_votes_and_a_methods_own_test_is_named():
+    found = detect(FRAME.assign(Q11=1), "site", method="default,Candell-Drasgow")
+    assert found.frame.query("item == 'Q11'")["methods_flagging"].isna().all()
+    assert "by none: 9." in found.render()
+    assert "its own test, lord" in found.render()
+
+
 def test_the_command_writes_full_precision_and_keeps_remarks_apart(tmp_path, capsys):
     THREE.assign(id=THREE.index).to_csv(path := tmp_path / "a.csv", index=False)
     command = ["detect", str(path), "--group", "site", "--missing", "-9,99", "--format"]
@@ -156,7 +169,7 @@ def test_hostile_names_stay_text():
     assert "&lt;script&gt;" in found._repr_html_()
     assert "<b>" not in found._repr_html_()
     assert r"\input" not in found.render("latex")
-    assert "\x1b" not in found.render()
+    assert "\x1b" not in found.render() + found.render("csv")
     cells = found.render("csv").replace("\n", ",").split(",")
     assert not any(cell.startswith(("=", "@")) for cell in cells)
 
