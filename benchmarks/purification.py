@@ -1,71 +1,48 @@
 """Fikis and Oshima's study through `difsim run`, and its methods on a long test and a large sample.
 
-Usage: python benchmarks/purification.py [--replications N]
+Usage: python benchmarks/purification.py [--seed N]
 
-Times include start-up and the tables. Memory is the peak of the largest process, driver or worker.
+Times are on two workers, and include start-up and the tables. Memory is the largest process's.
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from measure import Cost, measure, run_study
 
 import difsim
 
-# Without DIF nearly every item is an anchor to retest, which costs the most.
-LARGE_STUDY = """
-seed = 1
-replications = 20
-methods = ["Wald2", "Wald2-partial", "Wald2-full"]
-[data]
-model = "3pl"
-n_per_group = {n_per_group}
-n_items = {n_items}
-impact = -0.5
-dif_percent = 0
-[analysis]
-guessing = 0.2
-"""
+LARGE_REPLICATIONS = 20
 
 
-def row(name: str, study: str, replications: int, workers: int, folder: str) -> None:
-    store = Path(tempfile.mkdtemp(dir=folder), "results.zarr")
-    options = ["--out", store, "--replications", str(replications), "--workers", str(workers)]
-    command = [sys.executable, "-m", "difsim", "run", study, *options, "--quiet"]
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if process.returncode:
-        sys.exit(f"{name} failed")
-    status = difsim.open(store).status.values
-    n_datasets = status.shape[0] * replications
-    print(
-        f"| {name} | {n_datasets:,} | {workers} | {seconds:.1f} "
-        f"| {seconds * workers / n_datasets:.3f} | {usage.ru_maxrss / 1024:.0f} "
-        f"| {(status != 1).sum()} of {status.size:,} |",
-        flush=True,
-    )
+def row(name: str, n_datasets: int, cost: Cost) -> None:
+    each = 2 * cost.seconds / n_datasets
+    print(f"| {name} | {n_datasets:,} | {cost.seconds:.0f} | {each:.2f} | {cost.largest_mb:.0f} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=100, help="a fifth for the large ones")
-    replications = parser.parse_args().replications
-    print(
-        "| Study | Datasets | Workers | Time (s) | Worker seconds a dataset | Memory (MB) "
-        "| Failed cells |\n|---" + "|--:" * 6 + "|"
-    )
+    parser.add_argument("--seed", type=int, default=1)
+    seed = parser.parse_args().seed
+    print("| Study | Datasets | Time (s) | Worker seconds a dataset | Memory (MB) |")
+    print("|---" + "|--:" * 4 + "|")
     with tempfile.TemporaryDirectory() as folder:
-        row("`fikis_oshima2017`", "fikis_oshima2017", replications, 2, folder)
-        for n_per_group, n_items in [(1000, 100), (25_000, 30)]:
-            study = Path(folder, "large.toml")
-            study.write_text(LARGE_STUDY.format(n_per_group=n_per_group, n_items=n_items))
-            name = f"Its methods at 2 x {n_per_group:,} x {n_items}"
-            row(name, str(study), max(replications // 5, 1), 2, folder)
+        store = Path(folder, "out")
+        cost = measure("run", "fikis_oshima2017", "--out", store, "--seed", seed, "--workers", 2)
+        row("`fikis_oshima2017`", 2400, cost)
+        agreement = difsim.compare(difsim.open(store))
+    for n_per_group, n_items in [(1000, 100), (25_000, 30)]:
+        cost = run_study(
+            2,
+            replications=LARGE_REPLICATIONS,
+            methods=["Wald2", "Wald2-partial", "Wald2-full"],
+            # Without DIF nearly every item is an anchor to retest, which costs the most.
+            data={"model": "3pl", "n_per_group": n_per_group, "n_items": n_items, "impact": -0.5},
+            analysis={"guessing": 0.2},
+        )
+        row(f"Its methods at 2 x {n_per_group:,} x {n_items}", LARGE_REPLICATIONS, cost)
+    print(f"\n{agreement}")
 
 
 if __name__ == "__main__":
