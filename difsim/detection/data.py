@@ -15,6 +15,7 @@ from difsim.detection.columns import (
     find,
     folded,
     listed,
+    name_key,
     people,
     shown,
     tidy,
@@ -136,12 +137,16 @@ def _score_items(
     """The items' names, their (items, people) codes, and why each other column is not one."""
     key = None if coding.key is None else read_key(coding.key)
     scores = None if coding.scores is None else _values(coding.scores)
-    left_out = dict.fromkeys(select(coding.exclude, table.columns), "excluded")
+
+    def columns_of(wanted: Sequence[str]) -> list[str]:
+        return select([w for w in wanted if name_key(w) != name_key(coding.group)], table.columns)
+
+    left_out = dict.fromkeys(columns_of(coding.exclude), "excluded")
     names = [name for name in table if name not in left_out]
     if isinstance(key, dict):
         key = {find(item, table.columns): right for item, right in key.items()}
     if coding.items is not None or isinstance(key, dict) or long:
-        chosen = names if coding.items is None else select(coding.items, table.columns)
+        chosen = names if coding.items is None else columns_of(coding.items)
         chosen = [n for n in chosen if coding.items or not isinstance(key, dict) or n in key]
         left_out |= {name: "not among the items" for name in names if name not in chosen}
         items = [_column(table[name], missing, scores) for name in chosen if name not in left_out]

@@ -128,7 +128,7 @@ def omnibus_table(detection: Detection, method: str) -> Table:
     for comparison in detection.comparisons:
         if comparison.method == method:
             cells[f"DIF, {comparison.focal}"] = _starred(comparison.items.loc[tests.index])
-    note = "Dunnett's test allows for the shared reference group. * Flagged in that comparison."
+    note = "Dunnett's test allows for the shared reference group. * Flagged there. - Untested."
     return _table(f"Omnibus test across all groups, by {method}", tests.index, cells, 1, note)
 
 

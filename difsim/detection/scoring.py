@@ -1,5 +1,6 @@
 """From what people answered to scores. A value that might be a missing code is never a score."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -80,12 +81,13 @@ def refuse(strays: Iterable[tuple[Column, Value]], fault: str) -> None:
     count = item.counts[value]
     values = sorted({v for _, v in found}, key=sort_key)
     others = [name for name in dict.fromkeys(c.name for c, _ in found) if name != item.name]
+    codes = shlex.quote(f"{','.join(map(shown, values[:6])):.80}")
     raise DifsimError(
         f"The column {item.name!r} holds {shown(value)!r:.60} "
         f"{'once' if count == 1 else f'{count:,} times'}, which {fault}. "
         + f"Other columns with such values: {listed(others, 5)}. "
         * bool(others)
-        + f"If it marks a missing answer, add --missing={','.join(map(shown, values[:6])):.80}. "
+        + f"If it marks a missing answer, add --missing={codes}. "
         "Otherwise correct it, list the valid answers with --scores, or leave the column out "
         "with --exclude."
     )

@@ -119,11 +119,10 @@ def _alike(
 
 def _subtotals(columns: list[Column]) -> dict[str, str]:
     """The columns that are exactly a sum of others, with missing answers counted as 0."""
-    if not columns:
-        return {}
-    scores = _sample(columns, 10 * len(columns) + 200)
     tops = np.array([max(score_of(value) or 0 for value in c.values) for c in columns])
-    reasons = {}
+    if len(set(tops)) < 2:
+        return {}
+    scores, reasons = _sample(columns, 10 * len(columns) + 200), {}
     for place in np.flatnonzero(tops > np.median(tops)):
         given = scores[:, ~np.isnan(scores[place])]
         total, parts = given[place], np.nan_to_num(given[tops < tops[place]]).T

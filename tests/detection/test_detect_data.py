@@ -126,7 +126,9 @@ def test_subtotals_are_not_items():
     assert found.left_out == dict.fromkeys(parts, "a sum of other columns")
 
 
-@pytest.mark.parametrize("options", [{"items": "q1:q10"}, {"items": "Q*"}, {"exclude": ["R1"]}])
+@pytest.mark.parametrize(
+    "options", [{"items": "q1:q10"}, {"items": "Q*"}, {"exclude": ["R1", "Site"]}]
+)
 def test_items_may_be_named(expected, options):
     assert_same(detect(FRAME.assign(R1=FRAME["Q1"] * FRAME["Q2"]), "site", **options), expected)
 
