@@ -70,7 +70,8 @@ def test_craigs_tables_are_laid_out_as_his(tmp_path):
     ],
 )
 def test_any_design_shows_each_cell_once(tmp_path, data, columns):
-    study = make_study({"n_items": 10, "dif_size": 0.4} | data)
+    size = {"dif_size": 0.4} if data.keys() & {"dif_percent", "dif_items"} else {}
+    study = make_study({"n_items": 10} | size | data)
     report = difsim.table(make_store(tmp_path / "s.zarr", study), "fpr", columns=columns)
     shown = re.findall(r"(\.\d{3}) \(\.\d{3}\)", str(report))
     assert sorted(shown) == sorted(f"{value:.3f}"[1:] for value in report.frame["value"])
