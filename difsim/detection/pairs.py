@@ -12,6 +12,8 @@ from difsim.itemtests import Bench
 from difsim.responses import MISSING, Responses, collapse
 from difsim.streams import lots
 
+TELLING = 10  # an expected count from which to see none is no accident
+
 
 class Pair:
     """Two groups' scores from 0 up, and the fits that all methods share."""
@@ -36,7 +38,21 @@ class Pair:
                 parts = (" with ".join(labels[int(score)] for score in each) for each in merged)
                 changes.append(f"{self.items[item]} ({', '.join(parts)})")
         note = f"Categories that a group never uses are collapsed in both: {listed(changes, 50)}."
-        return [note] if changes else []
+        return [note, *self._shunned()] if changes else []
+
+    def _shunned(self) -> list[str]:
+        """Collapsing hides the DIF of a category that one group often uses and the other never."""
+        answers = self.counts.sum(axis=2, keepdims=True)
+        expected = (self.counts / answers.clip(1))[::-1] * answers
+        notes = []
+        for group, item, score in np.argwhere((self.counts == 0) & (expected >= TELLING)).tolist():
+            name, n_others = self.items[item], self.counts[1 - group, item, score]
+            notes.append(
+                f"Review {name} whatever its test says: {n_others} of {self.groups[1 - group]} "
+                f"answered {self.data.labels[name][score]}, and none of {self.groups[group]}. "
+                "Collapsing hides that; the test gmh does not collapse."
+            )
+        return notes
 
     @property
     def ordered(self) -> bool:

@@ -47,6 +47,7 @@ def test_a_category_that_one_group_never_uses_is_collapsed_in_both():
     found = detect(FRAME.assign(Q1=FRAME["Q1"].mask(SOUTH, FRAME["Q1"].clip(upper=4))), "site")
     assert_same(found, detect(FRAME.assign(Q1=FRAME["Q1"].clip(upper=4)), "site"))
     assert "collapsed in both: Q1 (4 with 5)." in found.render()
+    assert "Review Q1 whatever its test says" in found.render()
 
 
 def test_reversed_items_are_turned_and_named(expected):
