@@ -65,6 +65,12 @@ def test_it_keeps_its_error_rates_in_craigs_hardest_condition():
     assert (np.abs(values["estimate"]) < 1.96 * values["se"])[passed].all()
 
 
+def test_a_precise_minority_does_not_outvote_the_majority():
+    items = ItemSource(b=(0.0,) * 7 + (2.5, -2.5) * 6 + (2.5,))
+    values = results(design(n=500, n_items=20, n_dif=7, dif_size=0.45, impact=0.0), 800, items)
+    assert values["flagged"][:, 7:].mean() < 0.08  # weighing by precision alone gives 0.10
+
+
 @pytest.mark.parametrize(
     "condition",
     [

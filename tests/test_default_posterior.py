@@ -28,7 +28,7 @@ def slow_link(x, v, suspicion, item):
     """An item's p-value and the others' link, from every set of DIF items and a dense grid."""
     unit, others = np.sqrt(np.median(v)), np.arange(len(x)) != item
     c = np.linspace(x.min() - 8 * unit, x.max() + 8 * unit, 600)
-    gap, noise = x[others, None] - c, v[others, None]
+    gap, noise = x[others, None] - c, np.maximum(v, unit**2)[others, None]
     clean = stats.norm.pdf(gap, 0, np.sqrt(noise))
     patterns = [
         (weight, stats.cauchy.pdf(gap, centre * unit, np.sqrt((scale * unit) ** 2 + noise)))

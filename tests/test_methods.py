@@ -331,6 +331,7 @@ def test_names_have_one_standard_spelling(written, standard):
         ({"method": "C4-Gini", "model": "2pl", "effect": "non-uniform"}, "cannot see"),
         ("I-SA(MTT)", "needs a test"),
         ("C4-AO(MaxA)", "one slope"),
+        ({"method": "C4-AO(MaxA)", "model": "pcm"}, "one slope"),
         ("Anchor(2,13)", "no item 13"),
         ({"method": "C4-Gini", "test": "sibtest"}, "one item has none"),
         ({"method": "IF-AO(LAT)", "test": "sibtest"}, "one item has none"),

@@ -69,7 +69,7 @@ class Strategy:
                 return "only a simulation knows which items have DIF"
             if self.n_dif > (n_dif := setting.n_items - setting.n_clean):
                 return f"it needs {self.n_dif} DIF items, and there are {n_dif}"
-        if self.merit is largest_slope and setting.analysis.model == "rasch":
+        if self.merit is largest_slope and not setting.analysis.has_slopes:
             return "Rasch items all have one slope"
         if self.merit in _BLIND_TO_SLOPES and setting.analysis.effect == "non-uniform":
             return f"{self.name} ranks by DIF in difficulty, and cannot see non-uniform DIF"

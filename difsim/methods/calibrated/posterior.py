@@ -81,10 +81,13 @@ def link(readings: Readings, voters: Mask, suspicion: Floats) -> Linking:
     """
     origin, unit = median(readings.value, voters), np.sqrt(median(readings.variance, voters))
     x, v = (readings.value - origin) / unit, readings.variance / unit**2
-    nodes = _nodes(x, v, voters)
+    # The prior counts items, so a few precise ones must not outvote the rest: in linking, none is
+    # taken to be more precise than the median item. Each is still tested by its own variance.
+    voting = np.maximum(v, 1)
+    nodes = _nodes(x, voting, voters)
     # From here the axes are (items, datasets, nodes).
     gap, noise = x.T[..., None] - nodes, v.T[..., None]
-    given_others, given_all = _posteriors(gap, noise, voters, suspicion)
+    given_others, given_all = _posteriors(gap, voting.T[..., None], voters, suspicion)
     mode = np.take_along_axis(nodes, given_all.argmax(axis=1)[:, None], axis=1)
     sides, divide = contest(x, v, voters, mode)
     if (tied := sides.rival == 1).any():
