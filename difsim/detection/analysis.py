@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 from pydantic import ValidationError
+from threadpoolctl import threadpool_limits
 
 from difsim.design import Procedure
 from difsim.detection import files
@@ -83,12 +84,15 @@ def detect(
         procedures = [*procedures, given] if methods else [given]
 
     pairs = [Pair(scored, focal) for focal in list(scored.groups)[1:]]
-    model, reason = choose_model(pairs, procedures[0].analysis)
-    settled = procedures[0].analysis.using(model=model)
-    comparisons: dict[str, list[Comparison]] = {}
-    for procedure in dict.fromkeys(replace(p, analysis=settled) for p in procedures):
-        check(procedure, len(scored.items))
-        comparisons[procedure.label] = [compare(pair, procedure, retest=retest) for pair in pairs]
+    with threadpool_limits(1):  # on a busy machine, more threads make small products far slower
+        model, reason = choose_model(pairs, procedures[0].analysis)
+        settled = procedures[0].analysis.using(model=model)
+        comparisons: dict[str, list[Comparison]] = {}
+        for procedure in dict.fromkeys(replace(p, analysis=settled) for p in procedures):
+            check(procedure, len(scored.items))
+            comparisons[procedure.label] = [
+                compare(pair, procedure, retest=retest) for pair in pairs
+            ]
     every = [comparison for each in comparisons.values() for comparison in each]
     _check_tested(every, model)
 
