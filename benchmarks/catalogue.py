@@ -23,7 +23,10 @@ METHODS: list[dict[str, Any]] = [
     *({"method": f"C4-{name}"} for name in STRATEGIES),
     *({"method": name} for name in ("IF-SA(MTT)", "MS[IF-SA(MTT)]", "I-AO(ST)", "IB-AO(ST)")),
     *({"method": name} for name in ("DFTD", "Wald2-full", "Candell-Drasgow", "default")),
-    *({"method": "Anchor(7,8,9,10)", "test": name, "label": name} for name in TESTS),
+    *(
+        {"method": "AO" if name == "omnibus" else "Anchor(7,8,9,10)", "test": name, "label": name}
+        for name in TESTS
+    ),
 ]
 
 

@@ -44,7 +44,7 @@ def whole_study() -> None:
     with tempfile.TemporaryDirectory() as folder:
         cost = measure("run", "craig2017", "--out", Path(folder, "out"), "--workers", 2, "--quiet")
     print(f"The whole study: {cost.seconds:.1f} s on two workers, {cost.all_mb:.0f} MB in all.")
-    print(f"`difsim --help`: {min(measure('--help').seconds for _ in range(5)):.1f} s.\n")
+    print(f"`difsim --help`: {min(measure('--help').seconds for _ in range(5)):.2f} s.\n")
 
 
 def beside_psychotools(rscript: str, replications: int) -> None:

@@ -86,7 +86,7 @@ def score(table: pd.DataFrame, coding: Coding) -> Scored:
     if lost := np.any([Column.of(rest[item]).codes >= 0 for item in items], axis=0).sum():
         marks = listed(repr(mark) for mark in map(tidy, cells[~grouped].dropna().unique()) if mark)
         notes.append(
-            f"Left out: {people(lost)} with no group in the column {name!r}"
+            f"Left out: {people(int(lost))} with no group in the column {name!r}"
             + f", where these count as missing: {marks}" * bool(marks)
             + "."
         )

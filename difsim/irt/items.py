@@ -91,7 +91,7 @@ class Logistic:
         threshold = ndtri(np.clip((right - c) / (1 - c), 0.05 if c else 1e-3, 0.999))
         loading = rise / ((1 - c) * normal_density(threshold))
         if self.unit_slopes:
-            loading[:] = max(np.clip(loading, -0.85, 0.85).mean(), 0.2)
+            loading[:] = np.maximum(np.clip(loading, -0.85, 0.85).mean(), 0.2)
         items = ogive(loading, threshold)
         return np.insert(items, 2, logit(c), axis=1) if self.guessing is None else items
 

@@ -94,7 +94,7 @@ def grid(peak_information: Floats) -> tuple[Floats, Floats]:
     spacing is continuous in the parameters, so the likelihood is too.
     """
     narrowest = 1 / np.sqrt(1 + peak_information.sum(axis=1).max())
-    steepest = 2 * np.sqrt(max(peak_information.max(), 1e-6))
+    steepest = 2 * np.sqrt(peak_information.max(initial=1e-6))
     spacing = min(0.55, 1.35 * narrowest, 1.15 / steepest)
     half = round(REACH / spacing)
     nodes = spacing * np.arange(-half, half + 1)

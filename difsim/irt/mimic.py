@@ -83,7 +83,7 @@ class MimicFitter(Fitter):
         start = np.array([self.model.start(scores) for scores in self._groups])
         sd = 1.0
         if self.model.unit_slopes:
-            sd, start[..., 0] = start[:, 0, 0].mean(), 1
+            sd, start[..., 0] = float(start[:, 0, 0].mean()), 1
         constraints = MimicConstraints(self._likelihood, self._no_anchor)
         return self._fit(constraints, constraints.impose(np.append(start, [0, sd, 0, sd])), None)
 

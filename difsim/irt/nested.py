@@ -92,7 +92,7 @@ class _Neighbours:
     def likelihood_ratio(self, item: int, effect: Effect) -> tuple[float, ...]:
         tight, loose = self._ties(item, effect)
         rise = self._peak(item, loose) - self._peak(item, tight)
-        return max(2 * rise, 0), (tight & ~loose).sum()
+        return max(2 * rise, 0), int((tight & ~loose).sum())
 
     def score(self, item: int, effect: Effect) -> tuple[float, ...]:
         tight, loose = self._ties(item, effect)

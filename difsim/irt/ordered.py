@@ -121,7 +121,7 @@ class PartialCredit(_Ordered):
         rise = np.clip(rise, -0.85 * np.sqrt(variance), 0.85 * np.sqrt(variance))
         slope = rise / (variance - rise**2)
         if self.unit_slopes:
-            slope[:] = max(slope.mean(), 0.3)
+            slope[:] = np.maximum(slope.mean(), 0.3)
         # The mean ability of those between two scores, by regression.
         between = (np.arange(1, shares.shape[1]) - 0.5 - mean[:, None]) * (rise / variance)[:, None]
         return np.column_stack([slope, np.diff(np.log(shares)) - slope[:, None] * between])

@@ -44,12 +44,12 @@ def open(path: str | PathLike[str]) -> xr.Dataset:
     return ds
 
 
-def _read_status(path: Path, ds: xr.Dataset) -> xr.Variable:
+def _read_status(path: Path, ds: xr.Dataset) -> xr.DataArray:
     layout = Manifest.from_attrs(ds.attrs).layout
     status = np.empty(ds.status.shape, STATUS.dtype)
     for condition in range(len(status)):
         status[condition] = layout.read_rows(path, condition, range(status.shape[1]), STATUS)
-    return xr.Variable(STATUS.dims, status, ds.status.attrs)
+    return xr.DataArray(status, dims=STATUS.dims, attrs=ds.status.attrs)
 
 
 def study_of(ds: xr.Dataset) -> Study:

@@ -157,7 +157,7 @@ class Items(Section):
                         f"items: the thresholds of a graded item must rise, and item {item} has "
                         f"{fixed}. For intercepts d, give b = -d / a"
                     )
-            given = np.array([len(row) - row.count(None) for row in rows])
+            given: Any = np.array([len(row) - row.count(None) for row in rows])
             given = given[:, None] if sampled else np.resize(given, condition.n_items)
             if condition.categories and (given != tops).any():
                 raise ValueError(

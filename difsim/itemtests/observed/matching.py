@@ -56,7 +56,7 @@ class MatchingTester:
         table_cells = 2 * self.tally.n_categories * self.tally.n_scores(rows, anchor)
         tests = self._fill(
             wanted,
-            table_cells * wanted.sum(axis=1).max(),
+            int(table_cells * wanted.sum(axis=1).max()),
             lambda some: self.tally.against(rows[some], anchor[some], wanted[some]),
         )
         tests.status[anchor.sum(axis=1) < self.shortest] = Status.NO_ANCHOR

@@ -7,6 +7,7 @@ regression on each pair of adjacent categories, times a factor for the gaps betw
 
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,8 @@ def fit(counts: Floats, x: Floats, start: Floats) -> Fit:
     unknown = np.full(n_tables, np.nan)
     result = Fit(start.T.copy(), unknown, unknown.copy(), np.zeros(n_tables, bool))
     middle = total(total(counts[:, 1:-1], axis=2))
-    active, best = np.arange(n_tables), np.full(n_tables, -np.inf)
+    active: Any = np.arange(n_tables)
+    best = np.full(n_tables, -np.inf)
     point, step = start, np.zeros_like(start)
     for _ in range(MAX_STEPS):
         trial = point + step
