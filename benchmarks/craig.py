@@ -65,7 +65,7 @@ def beside_psychotools(rscript: str, replications: int) -> None:
 
 
 def other_sizes(replications: int) -> None:
-    print("\n| Items | People a group | ms a dataset, without start-up | Worker (MB) |")
+    print("\n| Items | People a group | ms a dataset, without start-up | Largest process (MB) |")
     print("|--:" * 4 + "|")
     start_up = run_study(1, replications=1, data=DATA, **SIX).seconds
     sizes = [(10, 750, 4), (20, 750, 8), (60, 750, 30), (200, 750, 300)]
