@@ -128,14 +128,18 @@ def detect(
         adjust=adjust,
         alpha=alpha,
     )
-    print(detection.render(format))
-    if format == "csv":  # the other formats say this themselves
-        from difsim.detection.display import remarks
+    try:
+        print(detection.render(format))
+        if format == "csv":  # the other formats say this themselves
+            from difsim.detection.display import remarks
 
-        print(remarks(detection), file=sys.stderr)
-    if report:
-        difsim.report(detection, report)
-        print(f"Wrote {report}.", file=sys.stderr)
-    if write_study:
-        write_new(write_study, detection.study())
-        print(f"Wrote a study. Next: difsim run {shlex.quote(str(write_study))}", file=sys.stderr)
+            print(remarks(detection), file=sys.stderr)
+    finally:  # the files are wanted even if the output goes to a pipe that closes early
+        if report:
+            difsim.report(detection, report)
+            print(f"Wrote {report}.", file=sys.stderr)
+        if write_study:
+            write_new(write_study, detection.study())
+            print(
+                f"Wrote a study. Next: difsim run {shlex.quote(str(write_study))}", file=sys.stderr
+            )

@@ -34,7 +34,7 @@ class Tally:
         self.n_reference = responses.reference.shape[1]
         # (datasets, items, people), the reference group first
         self.scores: Ints = np.concatenate([g.transpose(0, 2, 1) for g in responses.groups], axis=2)
-        self.focal = np.arange(self.scores.shape[2]) >= self.n_reference
+        self.focal = np.arange(self.scores.shape[-1]) >= self.n_reference
         self.complete = self.scores.min(axis=(1, 2)) > MISSING
         tops = np.maximum.reduceat(self.scores, [0, self.n_reference], axis=2).astype(int)
         self.top = tops.max(axis=2).clip(0)
