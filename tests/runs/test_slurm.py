@@ -126,11 +126,12 @@ def test_no_job_outlives_the_driver(on_slurm, jobs, out, tmp_path, ending, code)
         [address] = [word for word in script.read_text().split() if word.startswith("tls://")]
         with pytest.raises(OSError, match=r"reset|closed|Timed out"):
             identity(address.replace("tls", "tcp"), Security())
+        stored = n_stored(out)
         os.killpg(driver.pid, ending)
         driver.finish(code)
     assert not jobs()
     assert not list(tmp_path.glob(".difsim-*"))
-    assert difsim.open(out).flagged[0, :4].notnull().any()
+    assert difsim.open(out).status.astype(bool).sum() >= stored
 
 
 def test_waiting_jobs_are_shown_and_cancelled(on_slurm, jobs):
